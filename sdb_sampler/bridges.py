@@ -1,0 +1,265 @@
+"""Bridges: x_t = α·x_0 + β·x_T + γ·z, from the target x_0 at t = 0 to the source x_T at t = T."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, ClassVar, NamedTuple
+
+from .errors import require
+from .grids import linear, solve
+
+
+class Coefficients(NamedTuple):
+    alpha: float
+    beta: float
+    gamma: float
+
+
+class Process(NamedTuple):
+    """A diffusion x_t = a·(x_0 + ρ·z) at one time: a, ȧ/a, ρ² and dρ²/dt."""
+
+    scale: float
+    drift: float
+    variance: float
+    variance_rate: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bridge(ABC):
+    """`t_min` is the smallest time the network was trained on."""
+
+    kind: ClassVar[str]
+    pinned: ClassVar[bool] = True  # False for plain diffusion, where β = 0.
+    T: float = 1.0
+    t_min: float = 1e-4
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            number = isinstance(value, int | float) and not isinstance(value, bool)
+            require(number and 0 < value < math.inf, f"the bridge's {name} must be a positive number, not {value!r}")
+            object.__setattr__(self, name, float(value))
+        require(self.t_min < self.T, f"the bridge's t_min ({self.t_min:g}) must be below its T ({self.T:g})")
+
+    @abstractmethod
+    def at(self, t: float) -> Coefficients:
+        """α, β and γ."""
+
+    @abstractmethod
+    def rates(self, t: float) -> Coefficients:
+        """Their derivatives in t, where γ > 0."""
+
+    def posterior(self, s: float, t: float) -> tuple[float, float, float]:
+        """The weights of x_0, x_s and fresh noise in a draw of x_t given x_0 and x_s, for t < s (Eq. 20)."""
+        old, new = self.at(s), self.at(t)
+        keep = new.beta / old.beta
+        return new.alpha - keep * old.alpha, keep, math.sqrt(max(new.gamma**2 - (keep * old.gamma) ** 2, 0))
+
+    def snap(self, times: Sequence[float]) -> list[float]:
+        """The nearest times that the bridge was trained on, without repeats."""
+        return list(times)
+
+    def log_snr(self, t: float) -> float:
+        """λ = log(α/γ), which rises as t falls."""
+        alpha, _, gamma = self.at(t)
+        return math.log(alpha / gamma)
+
+    def time_at(self, log_snr: float) -> float:
+        """The inverse of `log_snr`, held within [t_min, T)."""
+        return solve(self.log_snr, log_snr, self.t_min, self.T * (1 - 1e-12))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": self.kind, **asdict(self)}
+
+    def __str__(self) -> str:
+        return f"{self.kind}({', '.join(f'{name}={value:g}' for name, value in asdict(self).items())})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProcessBridge(Bridge):
+    """A diffusion pinned at x_T. With q = ρ²/ρ_T²: α = a(1−q), β = (a/a_T)q and γ = aρ√(1−q).
+
+    Plain diffusion is the case q = 0.
+    """
+
+    @abstractmethod
+    def process(self, t: float) -> Process: ...
+
+    def _shares(self, t: float) -> tuple[float, float, float]:
+        """q, 1 − q and dq/dt."""
+        if not self.pinned:
+            return 0.0, 1.0, 0.0
+        now, end = self.process(t), self.process(self.T)
+        return now.variance / end.variance, max(1 - now.variance / end.variance, 0), now.variance_rate / end.variance
+
+    def at(self, t: float) -> Coefficients:
+        a, _, variance, _ = self.process(t)
+        q, rest, _ = self._shares(t)
+        return Coefficients(a * rest, a / self.process(self.T).scale * q, a * math.sqrt(variance * rest))
+
+    def rates(self, t: float) -> Coefficients:
+        a, drift, variance, variance_rate = self.process(t)
+        alpha, beta, gamma = self.at(t)
+        _, rest, dq = self._shares(t)
+        return Coefficients(
+            drift * alpha - a * dq,
+            drift * beta + a / self.process(self.T).scale * dq,
+            gamma * (drift + variance_rate / (2 * variance) - dq / (2 * rest)),
+        )
+
+    def posterior(self, s: float, t: float) -> tuple[float, float, float]:
+        """Eq. 20 in terms of the process, which also holds where β = 0."""
+        old, new = self.process(s), self.process(t)
+        share = new.variance / old.variance
+        return new.scale * (1 - share), new.scale / old.scale * share, new.scale * math.sqrt(new.variance * (1 - share))
+
+
+def _preserving(exponent: float, rate: float) -> Process:
+    """The variance-preserving process with 1 + ρ² = exp(exponent)."""
+    return Process(math.exp(-exponent / 2), -rate / 2, math.expm1(exponent), rate * math.exp(exponent))
+
+
+def _interpolate(table: Sequence[float], position: float) -> tuple[float, float]:
+    """The value and slope of a table joined by straight lines."""
+    index = min(max(math.ceil(position) - 1, 0), len(table) - 2)
+    slope = table[index + 1] - table[index]
+    return table[index] + slope * (position - index), slope
+
+
+@dataclass(frozen=True, kw_only=True)
+class VP(ProcessBridge):
+    """ρ² = exp(β_d·t²/2 + β_min·t) − 1 and a = 1/√(1 + ρ²)."""
+
+    kind: ClassVar[str] = "vp"
+    beta_d: float = 2.0
+    beta_min: float = 0.1
+
+    def process(self, t: float) -> Process:
+        return _preserving(self.beta_d * t * t / 2 + self.beta_min * t, self.beta_d * t + self.beta_min)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VE(ProcessBridge):
+    """ρ = t and a = 1."""
+
+    kind: ClassVar[str] = "ve"
+    T: float = 80.0
+    t_min: float = 0.002
+
+    def process(self, t: float) -> Process:
+        return Process(1.0, 0.0, t * t, 2 * t)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Linear(ProcessBridge):
+    """With u = t/T: α = 1 − u, β = u and γ = 2·γ_max·√(u(1 − u))."""
+
+    kind: ClassVar[str] = "linear"
+    gamma_max: float = 0.125
+
+    def process(self, t: float) -> Process:
+        rate = 4 * self.gamma_max**2 / self.T
+        return Process(1.0, 0.0, rate * t, rate)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trigonometric(Bridge):
+    """With u = t/T: α = cos(πu/2), β = sin(πu/2) and γ = sin(πu)."""
+
+    kind: ClassVar[str] = "trigonometric"
+
+    def at(self, t: float) -> Coefficients:
+        alpha, beta = math.sin(math.pi / 2 * (1 - t / self.T)), math.sin(math.pi / 2 * t / self.T)
+        return Coefficients(alpha, beta, 2 * alpha * beta)
+
+    def rates(self, t: float) -> Coefficients:
+        alpha, beta, _ = self.at(t)
+        speed = math.pi / (2 * self.T)
+        return Coefficients(-speed * beta, speed * alpha, 2 * speed * (alpha**2 - beta**2))
+
+
+@dataclass(frozen=True, kw_only=True)
+class I2SB(ProcessBridge):
+    """a = 1 and ρ²[n] = b[0] + … + b[n] at n = 999·t/T, joined by straight lines between steps.
+
+    As in the authors' programs, 1 − q is (b[n] + … + b[999])/ρ_T², one term more than in the general formula.
+    """
+
+    kind: ClassVar[str] = "i2sb"
+    last: ClassVar[int] = 999
+    beta_max: float = 0.3
+
+    @cached_property
+    def _variances(self) -> list[float]:
+        half = [root**2 for root in linear(1000, math.sqrt(1e-4), math.sqrt(self.beta_max / 1000))[:500]]
+        return list(accumulate(half + half[::-1]))
+
+    def step(self, t: float) -> int:
+        return round(self.last * t / self.T)
+
+    def process(self, t: float) -> Process:
+        variance, slope = _interpolate(self._variances, self.last * t / self.T)
+        return Process(1.0, 0.0, variance, slope * self.last / self.T)
+
+    def _shares(self, t: float) -> tuple[float, float, float]:
+        q, _, dq = super()._shares(t)
+        return q, super()._shares(self.T - t)[0], dq  # b is symmetric, so its tail sums mirror its head sums.
+
+    def snap(self, times: Sequence[float]) -> list[float]:
+        return list(dict.fromkeys(self.T * self.step(t) / self.last for t in times))
+
+
+@dataclass(frozen=True, kw_only=True)
+class EDM(VE):
+    """Plain diffusion with α = 1 and γ = t."""
+
+    kind: ClassVar[str] = "edm"
+    pinned: ClassVar[bool] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class DDPM(ProcessBridge):
+    """Plain diffusion with α = √ᾱ_t and γ = √(1 − ᾱ_t), for steps t = 1 … T with linearly rising variances.
+
+    log ᾱ is joined by straight lines between steps.
+    """
+
+    kind: ClassVar[str] = "ddpm"
+    pinned: ClassVar[bool] = False
+    T: float = 1000.0
+    t_min: float = 1.0
+    beta_start: float = 1e-4
+    beta_end: float = 0.02
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.T.is_integer() and self.T <= 100_000, "the ddpm bridge's T is a whole number of steps")
+        require(max(self.beta_start, self.beta_end) < 1, "the ddpm bridge's beta_start and beta_end must be below 1")
+
+    @cached_property
+    def _exponents(self) -> list[float]:
+        return [0.0, *accumulate(-math.log1p(-b) for b in linear(int(self.T), self.beta_start, self.beta_end))]
+
+    def process(self, t: float) -> Process:
+        return _preserving(*_interpolate(self._exponents, t))
+
+    def snap(self, times: Sequence[float]) -> list[float]:
+        return list(dict.fromkeys(float(round(t)) for t in times))
+
+
+BRIDGES: dict[str, type[Bridge]] = {cls.kind: cls for cls in (VP, VE, Linear, Trigonometric, I2SB, EDM, DDPM)}
+
+
+def constants_of(kind: str) -> list[str]:
+    require(isinstance(kind, str) and kind in BRIDGES, f"unknown bridge {kind!r}; choose from {', '.join(BRIDGES)}")
+    return [field.name for field in fields(BRIDGES[kind])]
+
+
+def make_bridge(kind: str, **constants: float) -> Bridge:
+    """The bridge called `kind`, with its usual constants unless others are given."""
+    known = constants_of(kind)
+    for name in constants:
+        require(name in known, f"the {kind} bridge has no constant {name!r}; it has {', '.join(known)}")
+    return BRIDGES[kind](**constants)

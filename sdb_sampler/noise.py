@@ -1,0 +1,45 @@
+"""Noise as a function of the seed, the image, the replicate and the call; never of the batch."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_REMEMBERED_CALLS = 24
+
+
+def content_key(image: Tensor) -> str:
+    return hashlib.sha256(image.detach().to("cpu", torch.float32).contiguous().numpy()).hexdigest()[:32]
+
+
+def distinct(keys: Iterable[str]) -> list[str]:
+    """Numbers the repeats of a key, so that copies of one image get different noise."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for key in keys:
+        numbered.append(f"{key}:{seen[key]}")
+        seen[key] += 1
+    return numbered
+
+
+class Noise:
+    """`noise(k)` is the draw that follows call k, for every image; `noise(0)` comes before the first call."""
+
+    def __init__(self, like: Tensor, keys: Sequence[object], seed: int, replicate: int = 0) -> None:
+        self._like, self._streams = like, [f"{seed}/{replicate}/{key}" for key in keys]
+        self._drawn: dict[int, Tensor] = {}
+
+    def __call__(self, call: int) -> Tensor:
+        if call in self._drawn:
+            return self._drawn[call]
+        draws = np.empty((len(self._streams), self._like[0].numel()), np.float32)
+        for stream, row in zip(self._streams, draws, strict=True):
+            entropy = int.from_bytes(hashlib.sha256(f"{call}/{stream}".encode()).digest())
+            np.random.Generator(np.random.PCG64(entropy)).standard_normal(dtype=np.float32, out=row)
+        noise = torch.from_numpy(draws).view(self._like.shape).to(self._like.device, non_blocking=True)
+        if call < _REMEMBERED_CALLS:  # Plans that run on one batch share their draws.
+            self._drawn[call] = noise
+        return noise

@@ -1,0 +1,1 @@
+"""Files, devices, threads and processes."""

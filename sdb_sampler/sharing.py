@@ -1,0 +1,67 @@
+"""Runs many plans on one batch, making each call that several of them have in common only once."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from torch import Tensor
+
+from .denoisers import Denoiser, constrained
+from .loop import check_model, finish, run
+from .noise import Noise
+from .plan import Plan
+
+if TYPE_CHECKING:
+    from .images.prepared import Batch
+
+
+class Run(NamedTuple):
+    plan: Plan
+    seed: int = 0
+    replicate: int = 0
+
+
+def call_ids(runs: Sequence[Run]) -> list[list[int]]:
+    """A number for each call of each run; calls have the same one when all that led to them was the same."""
+    known: dict[object, int] = {}
+
+    def number(*history: object) -> int:
+        return known.setdefault(history, len(known))
+
+    ids = []
+    for plan, *stream in runs:
+        state = number(plan.start, plan.boot_noise, tuple(stream) if plan.boot_noise or plan.start.noise else None)
+        calls = []
+        for row in plan.rows:
+            calls.append(number(state, row.time))
+            state = number(calls[-1], row.weights, tuple(stream) if row.weights.noise else None)
+        ids.append(calls)
+    return ids
+
+
+def count_calls(runs: Sequence[Run]) -> int:
+    """The network calls that one image costs under all of `runs` together."""
+    return len({call for calls in call_ids(runs) for call in calls})
+
+
+def sample_all(runs: Sequence[Run], model: Denoiser, batch: "Batch") -> Iterator[Tensor]:
+    """Each run's samples, equal to what `sample` gives."""
+    source = batch.source.to(getattr(model, "device", "cpu"))
+    denoise = constrained(model, batch.pixel_range, batch.mask, batch.labels)
+    ids = call_ids(runs)
+    uses = Counter(call for calls in ids for call in calls)
+    kept: dict[int, Tensor] = {}
+    noise = lru_cache(maxsize=1)(partial(Noise, source, batch.keys))
+
+    def shared(calls: Iterator[int], x: Tensor, t: float, source: Tensor) -> Tensor:
+        call = next(calls)
+        estimate = kept.pop(call) if call in kept else denoise(x, t, source)
+        uses[call] -= 1
+        if uses[call]:
+            kept[call] = estimate
+        return estimate
+
+    for (plan, seed, replicate), calls in zip(runs, ids, strict=True):
+        check_model(plan, model)
+        yield finish(run(plan, partial(shared, iter(calls)), source, noise(seed, replicate)), batch.pixel_range)
