@@ -1,0 +1,1 @@
+"""Times the network against baselines set up as the research programs are."""

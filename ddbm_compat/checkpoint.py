@@ -1,0 +1,83 @@
+"""Reads a weights file, however it is wrapped, without running any code from it."""
+
+import pickle
+import re
+import warnings
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from sdb_sampler.errors import InputError, require
+
+from .unet.architecture import Architecture, infer
+
+_WRAPPERS = ("ema", "ema_state_dict", "model_ema", "ema_model", "state_dict", "model_state_dict", "model", "net")
+_PREFIXES = re.compile(r"^(?:(?:module|_orig_mod|diffusion_model|model)\.)+")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    weights: dict[str, Tensor]
+    architecture: Architecture
+    from_i2sb: bool = False
+
+    @property
+    def flat_attention(self) -> bool:
+        """Whether the attention weights are 3-D, as DBIM and I2SB save them."""
+        return self.weights["middle_block.1.qkv.weight"].dim() == 3
+
+
+def _unpack(path: Path) -> Any:
+    try:
+        if path.suffix.lower() == ".safetensors":
+            return load_file(path)
+        with warnings.catch_warnings(action="ignore"):
+            return torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    except PermissionError:
+        raise
+    except Exception as error:  # What a damaged file raises depends on where it breaks.
+        if isinstance(error, pickle.UnpicklingError) and (wanted := re.search(r"GLOBAL (\S+)", str(error))):
+            raise InputError(f"it is a pickle that would run code ({wanted[1]}), so it was not opened") from None
+        raise InputError("it is truncated, damaged, or not a PyTorch or safetensors file") from None
+
+
+def _refuse_optimiser(path: Path) -> None:
+    step = re.search(r"[0-9]*$", path.stem)
+    beside = sorted(path.parent.glob(f"*ema_*{step[0] if step else ''}.pt"), key=lambda file: len(file.name))
+    hint = beside[0] if beside else "the ema_ file of the same step"
+    raise InputError(f"it is an optimiser file, with no weights; use {hint}")
+
+
+def _state_dict(content: Any, path: Path) -> tuple[Mapping[Any, Any], bool]:
+    """The flat mapping of weights, preferring a moving average, and whether it came in I2SB's container."""
+    require(isinstance(content, Mapping), f"it holds a {type(content).__name__}, not a state dict")
+    if "param_groups" in content:
+        _refuse_optimiser(path)
+    if isinstance(content.get("net"), Mapping) and "shadow_params" in (content.get("ema") or {}):
+        names, average = list(content["net"]), content["ema"]["shadow_params"]
+        require(len(names) == len(average), "its EMA weights do not line up with its network")
+        return dict(zip(names, average, strict=True)), True
+    for wrapper in _WRAPPERS:
+        if isinstance(content.get(wrapper), Mapping):
+            return _state_dict(content[wrapper], path)
+    return content, False
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """The file's weights, memory-mapped where its format allows, and the architecture that they imply."""
+    require(path.is_file(), f"the checkpoint {path} " + ("is a folder" if path.exists() else "does not exist"))
+    try:
+        found, from_i2sb = _state_dict(_unpack(path), path)
+        tensors = {str(key): value.detach() for key, value in found.items() if isinstance(value, Tensor)}
+        weights = {_PREFIXES.sub("", key): value for key, value in tensors.items()}
+        require(len(weights) == len(tensors), "it holds more than one network")
+        return Checkpoint(path, weights, infer({key: tuple(value.shape) for key, value in weights.items()}), from_i2sb)
+    except InputError as error:
+        raise InputError(f"cannot load {path}: {error}") from None

@@ -1,0 +1,47 @@
+"""The published checkpoints, and the bundled demo."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sdb_sampler.errors import InputError, first_line
+
+from .unet.architecture import Architecture
+
+REPOSITORY = "alexzhou907/DDBM"
+DEMO = Path(__file__).parent / "demo" / "demo_vp.pt"
+INPAINTING_STEM = "imagenet256_inpaint_ema_0.9999_400000"
+
+
+@dataclass(frozen=True)
+class Official:
+    stems: tuple[str, ...]  # The file's name on the hub, then the name that DDBM's README links it under.
+    architecture: Architecture
+    size: int
+    source: str
+
+
+OFFICIAL = {
+    "e2h": Official(
+        ("e2h_ema_0.9999_420000", "ddbm_e2h_vp_ema"), Architecture(192, (192, 384, 576, 768), 3, (1, 2, 3)), 64, "edges"
+    ),
+    "diode": Official(
+        ("diode_ema_0.9999_440000", "ddbm_diode_vp_ema"),
+        Architecture(256, (256, 256, 512, 512, 1024, 1024), 2, (3, 4, 5)),
+        256,
+        "normals",
+    ),
+}
+
+
+def download(name: str) -> Path:
+    """The official file, from Hugging Face or its local cache."""
+    from huggingface_hub import hf_hub_download
+
+    file = f"{OFFICIAL[name].stems[0]}.pt"
+    try:
+        return Path(hf_hub_download(REPOSITORY, file))
+    except Exception as error:  # The hub's client raises its own errors, its HTTP library's and the system's.
+        raise InputError(
+            f"cannot fetch {file} from huggingface.co/{REPOSITORY} ({first_line(error)}); "
+            "download it yourself and give its path to --ckpt"
+        ) from None

@@ -1,0 +1,114 @@
+"""The U-Net's operations in plain PyTorch, for any device. Faster sets of operations subclass these.
+
+Feature maps are (batch, channels, height, width) in channels-last memory. A gain, shift or bias is float32, and is
+(channels,) when the batch shares it and (batch, channels) otherwise.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .architecture import GROUPS
+
+Resampling = Literal["same", "down", "up"]
+
+
+class Activation(NamedTuple):
+    """A feature map, with what the fused operations already know of it."""
+
+    values: Tensor
+    sums: Tensor | None = None  # Partial sums of each channel and of its square.
+    pending: Tensor | None = None  # A bias that `sums` includes and `values` still lacks.
+
+
+@dataclass
+class Filter:
+    """A convolution's weight, arranged for the operations that made it."""
+
+    weight: Tensor
+    resampling: Resampling
+
+
+def per_pixel(vector: Tensor, like: Tensor) -> Tensor:
+    return vector.to(like.dtype)[..., None, None]
+
+
+def joined(sources: Sequence[Activation]) -> Tensor:
+    return torch.cat([source.values for source in sources], 1) if len(sources) > 1 else sources[0].values
+
+
+def upsampling_weight(weight: Tensor) -> Tensor:
+    """Nearest 2× upsampling and a 3×3 convolution are one stride-2 transposed 4×4, with 2.25 times fewer products."""
+    shifted = [F.pad(weight, (i, 1 - i, j, 1 - j)) for i in (0, 1) for j in (0, 1)]
+    return torch.stack(shifted).sum(0).flip(2, 3).transpose(0, 1)
+
+
+class PlainOps:
+    def __init__(self, dtype: torch.dtype) -> None:
+        self.dtype = dtype
+
+    def pack(self, weight: Tensor, resampling: Resampling = "same") -> Filter:
+        if resampling == "up":
+            weight = upsampling_weight(weight.float())
+        return Filter(weight.to(self.dtype, memory_format=torch.channels_last), resampling)
+
+    def _convolve(self, x: Tensor, kernel: Filter, bias: Tensor | None) -> Tensor:
+        bias = None if bias is None else bias.to(self.dtype)
+        if kernel.resampling == "up":
+            return F.conv_transpose2d(x, kernel.weight, bias, stride=2, padding=1)
+        stride = 2 if kernel.resampling == "down" else 1
+        return F.conv2d(x, kernel.weight, bias, stride, padding=kernel.weight.shape[-1] // 2)
+
+    def conv(
+        self, x: Tensor, kernel: Filter, bias: Tensor, residual: Tensor | None = None, *, transient: bool = False
+    ) -> Activation:
+        """conv(x) + bias + residual. A half-size residual is upsampled. Only `norm` reads a `transient` result."""
+        h = self._convolve(x, kernel, bias if bias.dim() == 1 else None)
+        if bias.dim() == 2:
+            h += per_pixel(bias, h)
+        if residual is not None:
+            h += residual if residual.shape == h.shape else F.interpolate(residual, scale_factor=2)
+        return Activation(h)
+
+    def _group_norm(self, x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:
+        if gain.dim() == 2:
+            return torch.addcmul(per_pixel(shift, x), F.group_norm(x, GROUPS), per_pixel(gain, x))
+        dtype = gain.dtype if x.is_cpu else x.dtype  # Only the CPU takes float32 parameters with narrower input.
+        return F.group_norm(x, GROUPS, gain.to(dtype), shift.to(dtype))
+
+    def norm(
+        self,
+        sources: Sequence[Activation],
+        gain: Tensor,
+        shift: Tensor,
+        *,
+        silu: bool = True,
+        pool: bool = False,
+        feeds: Filter | None = None,
+    ) -> tuple[Tensor, list[Tensor]]:
+        """GroupNorm over the sources' channels, then SiLU and 2× pooling if asked, as input to the filter `feeds`.
+
+        Also returns the raw input, pooled alike, in one or more channel slices.
+        """
+        raw = joined(sources)
+        h = self._group_norm(raw, gain, shift).contiguous(memory_format=torch.channels_last)
+        if silu:
+            h = F.silu(h, inplace=True)
+        return (F.avg_pool2d(h, 2), [F.avg_pool2d(raw, 2)]) if pool else (h, [raw])
+
+    def project(self, slices: Sequence[Tensor], kernel: Filter) -> Tensor:
+        """A 1×1 convolution, without bias, over the channel slices that `norm` returned."""
+        (raw,) = slices
+        return self._convolve(raw, kernel, None)
+
+    def linear(self, x: Tensor, kernel: Filter, bias: Tensor) -> Tensor:
+        """A 1×1 convolution whose result is not normalised."""
+        return self._convolve(x, kernel, bias)
+
+    def head(self, x: Tensor, kernel: Filter, bias: Tensor) -> Tensor:
+        """The last convolution, with a float32 result."""
+        return self._convolve(x, kernel, None).float() + bias[:, None, None]

@@ -1,0 +1,135 @@
+"""Trains a demo-sized denoiser on drawn bags, and saves it in DDBM's format with a settings file.
+
+    python training/train.py --out demo_vp.pt
+
+The objective is Eq. 14 of the SDB paper, with the scalings and weight of Eqs. 93 and 94.
+"""
+
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import trange
+
+from ddbm_compat.scalings import Scalings
+from ddbm_compat.unet.architecture import Architecture
+from ddbm_compat.unet.network import UNet
+from ddbm_compat.unet.plain import PlainOps
+from sdb_sampler.bridges import BRIDGES, VE, make_bridge
+from sdb_sampler.images.sketches import draw_pair
+
+SIZE = 32
+TRAINING_SERIES = 1  # The commands draw series 0, so they never meet a training pair.
+ZERO_AT_START = ("out_layers.3.weight", "proj_out.weight", "out.2.weight")
+
+
+def initial_weights(architecture: Architecture, device: torch.device) -> dict[str, Tensor]:
+    """Convolutions are flattened to matrices, which is what Muon takes."""
+    weights = {}
+    for key, shape in architecture.shapes().items():
+        if len(shape) == 1:
+            value = torch.full(shape, float(key.endswith("weight")))
+        else:
+            fan_in = math.prod(shape[1:])
+            value = torch.randn(shape[0], fan_in) * (0 if key.endswith(ZERO_AT_START) else (3 * fan_in) ** -0.5)
+        weights[key] = value.to(device).requires_grad_()
+    return weights
+
+
+def noisy_batch(scalings: Scalings, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The network's input, its c_noise, and the output that would make the denoiser exact."""
+    bridge = scalings.bridge
+    shares = (torch.arange(len(source)) + torch.rand(len(source))) / len(source)
+    if isinstance(bridge, VE):  # Uniform times would spend nearly every sample on pure noise.
+        shares = shares**4
+    times = (bridge.t_min + (bridge.T - bridge.t_min) * shares.double()).tolist()
+    table = torch.tensor([(*bridge.at(t), *scalings.at(t)) for t in times], device=source.device)
+    alpha, beta, gamma, c_in, c_skip, c_out, c_noise = table.T[..., None, None, None]
+    anchor = source + scalings.boot_noise * torch.randn_like(source)
+    x = alpha * target + beta * anchor + gamma * torch.randn_like(target)
+    return torch.cat([c_in * x, source], 1), c_noise.flatten(), (target - c_skip * x) / c_out
+
+
+def train(scalings: Scalings, steps: int, batch: int, pairs: int, compiled: bool) -> dict[str, Tensor]:
+    """The moving average of the weights, in float16."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    architecture = Architecture(32, (32, 64, 64), depth=1, attention=(2,))
+    shapes, weights = architecture.shapes(), initial_weights(architecture, device)
+    drawn = np.array([draw_pair(TRAINING_SERIES, index, (SIZE, SIZE)) for index in range(pairs)])
+    data = torch.from_numpy(drawn).permute(1, 0, 4, 2, 3).to(device)
+
+    def loss(inputs: Tensor, c_noise: Tensor, wanted: Tensor) -> Tensor:
+        unet = UNet({k: w.view(shapes[k]) for k, w in weights.items()}, architecture, ops, device=device)
+        return (unet(inputs, unet.condition(c_noise)) - wanted).square().mean()
+
+    ops = PlainOps(torch.bfloat16)
+    step_loss: Callable[..., Tensor] = torch.compile(loss) if compiled else loss
+    hidden = [key for key, shape in shapes.items() if len(shape) == 4 and min(shape[:2]) >= 32]
+    optimisers = [
+        torch.optim.Muon([weights[k] for k in hidden], 3e-3, weight_decay=0.01, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW([w for k, w in weights.items() if k not in hidden], 3e-3, (0.9, 0.99), weight_decay=0),
+    ]
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(each, lambda step: min((step + 1) / 50, 1, 1.6 * (1 - step / steps)))
+        for each in optimisers
+    ]
+    average = {key: weight.detach().clone() for key, weight in weights.items()}
+    progress, recent = trange(steps, unit="step", mininterval=5), 0.0
+    for step in progress:
+        source, target = data[:, torch.randint(pairs, (batch,))] / 127.5 - 1
+        value = step_loss(*noisy_batch(scalings, source, target))
+        value.backward()
+        torch.nn.utils.clip_grad_norm_(weights.values(), 1.0)
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            optimiser.zero_grad()
+            schedule.step()
+        rate = max(0.01, 1 / (step + 1))
+        for key, weight in weights.items():
+            average[key].lerp_(weight.detach(), rate)
+        recent += (value.item() - recent) * rate
+        progress.set_postfix(loss=f"{recent:.4f}", refresh=False)
+    return {key: weight.view(shapes[key]).half().cpu() for key, weight in average.items()}
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--out", type=click.Path(path_type=Path), required=True, help="The weights file to write.")
+@click.option("--bridge", "kind", type=click.Choice(list(BRIDGES)), default="vp")
+@click.option("--constant", "constants", type=(str, float), multiple=True, help="A bridge constant: NAME VALUE.")
+@click.option("--boot-noise", type=click.FloatRange(0), default=0.0, help="b, added to the bridge's endpoint.")
+@click.option("--cov", default=0.0, help="The covariance of source and target in the scalings.")
+@click.option("--steps", type=click.IntRange(1), default=4000)
+@click.option("--batch-size", type=click.IntRange(1), default=32)
+@click.option("--pairs", type=click.IntRange(1), default=10_000, help="How many pairs to draw.")
+@click.option("--seed", default=0)
+@click.option("--compile/--no-compile", "compiled", default=True, help="Use torch.compile.")
+def main(
+    out: Path,
+    kind: str,
+    constants: tuple[tuple[str, float], ...],
+    boot_noise: float,
+    cov: float,
+    steps: int,
+    batch_size: int,
+    pairs: int,
+    seed: int,
+    compiled: bool,
+) -> None:
+    if out.exists():
+        raise click.ClickException(f"{out} exists already")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    torch.manual_seed(seed)
+    scalings = Scalings(make_bridge(kind, **dict(constants)), cov=cov, boot_noise=boot_noise)
+    torch.save(train(scalings, steps, batch_size, pairs, compiled), out)
+    settings = {"format": 1, "bridge": kind, **dict(constants), "scalings": "ddbm", "cov": cov}
+    settings |= {"boot_noise": boot_noise, "size": SIZE, "source": "edges"}
+    out.with_suffix(".sdb.json").write_text(json.dumps(settings, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
