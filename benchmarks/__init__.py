@@ -1,0 +1,29 @@
+"""Scores, sweeps, tuning and timing for the samplers. Installed as `sdb_benchmarks`."""
+
+from typing import TYPE_CHECKING
+
+from sdb_sampler.runtime.lazy import exports
+
+if TYPE_CHECKING:
+    from .metrics.features import load_extractor
+    from .metrics.scorer import Scorer
+    from .scoring import score
+    from .sweeps.grid import make_grid
+    from .sweeps.results import Results
+    from .sweeps.sweep import Sweep
+    from .tuning.search import tune
+else:
+    __getattr__ = exports(
+        __name__,
+        {
+            "Results": "sweeps.results",
+            "Scorer": "metrics.scorer",
+            "Sweep": "sweeps.sweep",
+            "load_extractor": "metrics.features",
+            "make_grid": "sweeps.grid",
+            "score": "scoring",
+            "tune": "tuning.search",
+        },
+    )
+
+__all__ = ["Results", "Scorer", "Sweep", "load_extractor", "make_grid", "score", "tune"]

@@ -4,7 +4,8 @@ import pickle
 import re
 import warnings
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -70,14 +71,26 @@ def _state_dict(content: Any, path: Path) -> tuple[Mapping[Any, Any], bool]:
     return content, False
 
 
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        require(path.is_file(), "it is a folder" if path.exists() else "it does not exist")
+        yield
+    except InputError as error:
+        raise InputError(f"cannot load {path}: {error}") from None
+
+
+def read_tensors(path: Path) -> Mapping[str, Tensor]:
+    """The state dict of any network."""
+    with _naming(path):
+        return _state_dict(_unpack(path), path)[0]
+
+
 def read_checkpoint(path: Path) -> Checkpoint:
     """The file's weights, memory-mapped where its format allows, and the architecture that they imply."""
-    require(path.is_file(), f"the checkpoint {path} " + ("is a folder" if path.exists() else "does not exist"))
-    try:
+    with _naming(path):
         found, from_i2sb = _state_dict(_unpack(path), path)
         tensors = {str(key): value.detach() for key, value in found.items() if isinstance(value, Tensor)}
         weights = {_PREFIXES.sub("", key): value for key, value in tensors.items()}
         require(len(weights) == len(tensors), "it holds more than one network")
         return Checkpoint(path, weights, infer({key: tuple(value.shape) for key, value in weights.items()}), from_i2sb)
-    except InputError as error:
-        raise InputError(f"cannot load {path}: {error}") from None

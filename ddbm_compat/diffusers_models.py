@@ -62,7 +62,9 @@ def load_diffusers(name: str, device: torch.device, precision: str) -> Model:
     folder = Path(name) if Path(name).is_dir() else _fetch(name)
     schedule = read_json(_find(folder, "scheduler", "scheduler_config.json"))
     for key, value in _SUPPORTED.items():
-        require(schedule.get(key, value) == value, f"{name} has {key} {schedule.get(key)!r}; only {value!r} is supported")
+        require(
+            schedule.get(key, value) == value, f"{name} has {key} {schedule.get(key)!r}; only {value!r} is supported"
+        )
     weights = _find(folder, "unet", *_WEIGHTS)
 
     from diffusers import UNet2DModel
@@ -73,7 +75,7 @@ def load_diffusers(name: str, device: torch.device, precision: str) -> Model:
         raise InputError(f"cannot load {name}: {first_line(error)}") from None
     require(unet.config.in_channels == unet.config.out_channels, f"{name} predicts more than the noise")
     require(unet.class_embedding is None, f"{name} is class-conditional, which is not supported for diffusers models")
-    torch.nn.Module.to(unet, device, DTYPES[precision], memory_format=torch.channels_last)
+    torch.nn.Module.to(unet, device, DTYPES[precision]).to(memory_format=torch.channels_last)
     size = unet.config.sample_size
     values = {
         "bridge": "ddpm",

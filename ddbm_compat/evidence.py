@@ -10,7 +10,7 @@ from sdb_sampler.bridges import constants_of, make_bridge
 from sdb_sampler.errors import require
 
 from .checkpoint import Checkpoint
-from .official import INPAINTING_STEM, OFFICIAL
+from .official import INPAINTING_STEM, OFFICIAL, official_name
 from .settings import CONSTANTS, Setting, Settings, checked, read_settings, settings_path
 
 _NUMBER = r"([0-9]+(?:\.[0-9]+)?)"
@@ -36,11 +36,11 @@ def _from_name(name: str) -> dict[str, Any]:
     return found
 
 
-def _from_official_name(checkpoint: Checkpoint) -> dict[str, Any]:
-    stem = checkpoint.path.stem.removesuffix("_adapted")
-    if stem == INPAINTING_STEM:
+def _from_official_name(path: Path) -> dict[str, Any]:
+    if path.stem == INPAINTING_STEM:
         return {"bridge": "i2sb", "beta_max": 1.0, "attention_order": "heads-first", "size": 256, "source": "photos"}
-    return next(({"bridge": "vp", "source": each.source} for each in OFFICIAL.values() if stem in each.stems), {})
+    name = official_name(path)
+    return {"bridge": "vp", "source": OFFICIAL[name].source} if name else {}
 
 
 def resolve(checkpoint: Checkpoint, given: Mapping[str, Any], settings_file: Path | None = None) -> Settings:
@@ -63,7 +63,7 @@ def resolve(checkpoint: Checkpoint, given: Mapping[str, Any], settings_file: Pat
     if settings_file or settings_path(path).exists():
         settings_file = settings_file or settings_path(path)
         offer(settings_file.name, **read_settings(settings_file))
-    offer("official file name", **_from_official_name(checkpoint))
+    offer("official file name", **_from_official_name(path))
     folder = path.absolute().parent.name
     if checkpoint.from_i2sb:
         offer("I2SB's file format", bridge="i2sb", attention_order="heads-first", source="photos")

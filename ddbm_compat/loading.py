@@ -15,7 +15,7 @@ from .checkpoint import Checkpoint, read_checkpoint
 from .diffusers_models import load_diffusers
 from .evidence import resolve
 from .model import Model
-from .official import DEMO, OFFICIAL, download
+from .official import DEMO, OFFICIAL, download, official_name
 from .precision import pick_precision
 from .settings import Settings
 
@@ -49,8 +49,7 @@ def build(
     require(not settings.open, next(iter(settings.open.values()), ""))
     options = {name: settings[name] for name in ("attention_order", "head_width")}
     network = AdmNetwork(checkpoint.weights, checkpoint.architecture, device, precision, fused=fused, **options)
-    diode = checkpoint.path.stem.removesuffix("_adapted") in OFFICIAL["diode"].stems
-    defaults = _DIODE_DEFAULTS if diode else None
+    defaults = _DIODE_DEFAULTS if official_name(checkpoint.path) == "diode" else None
     return Model(network, settings, checkpoint.path, device, precision, preset=preset, sampler_defaults=defaults)
 
 

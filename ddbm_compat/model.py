@@ -18,7 +18,7 @@ from sdb_sampler.samplers import options_of
 from .precision import exact_and_repeatable
 from .settings import Settings
 
-_CPU_PIXELS = 32 * 32 * 32  # A batch that stays in cache; larger ones run no faster.
+_CPU_PIXELS = 16 * 32 * 32  # On two cores, larger batches fall out of the cache and run no faster.
 _LARGEST_BATCH = 256
 
 
@@ -61,6 +61,7 @@ class Model:
     ) -> None:
         self.network, self.settings, self.path, self.device, self.precision = network, settings, path, device, precision
         self.preset = preset  # "e2h" or "diode" for an official download, or "demo".
+        self.name = preset or path.stem
         self.scalings = settings.scalings
         self.bridge = self.scalings.bridge
         self.pixel_range = (float(settings["pixel_range"][0]), float(settings["pixel_range"][1]))
@@ -103,7 +104,7 @@ class Model:
     def batch_size(self, height: int, width: int) -> int:
         """From the device's total memory, not its free memory, so that a command always batches alike."""
         if self.device.type != "cuda":
-            return min(max(_CPU_PIXELS // (height * width), 1), _LARGEST_BATCH)
+            return min(max(_CPU_PIXELS * max(torch.get_num_threads() // 2, 1) // (height * width), 1), _LARGEST_BATCH)
         memory = torch.cuda.get_device_properties(self.device).total_memory
         per_image = 32 * height * width * self.network.width * (4 if self.precision == "fp32" else 2)
         return min(1 << max(memory // 2 // per_image, 1).bit_length() - 1, _LARGEST_BATCH)

@@ -33,6 +33,11 @@ OFFICIAL = {
 }
 
 
+def official_name(path: Path) -> str | None:
+    """Which official file this is, going by its name."""
+    return next((name for name, each in OFFICIAL.items() if path.stem.removesuffix("_adapted") in each.stems), None)
+
+
 def download(name: str) -> Path:
     """The official file, from Hugging Face or its local cache."""
     from huggingface_hub import hf_hub_download

@@ -7,6 +7,7 @@ import torch
 
 from sdb_sampler.errors import require
 
+from .unet.cpu import CpuOps, Int8Ops
 from .unet.plain import PlainOps
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -34,7 +35,12 @@ def pick_ops(precision: str, device: torch.device, fused: bool = False) -> Plain
         from .unet.fused import Fp8Ops, FusedOps
 
         return Fp8Ops(torch.float16) if precision == "fp8" else FusedOps(DTYPES[precision])
-    return PlainOps(DTYPES[precision])
+    onednn = device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
+    if precision == "int8":
+        require(onednn and torch.cpu._is_vnni_supported(), "int8 needs a CPU with AVX-512 VNNI instructions")
+        return Int8Ops(DTYPES[pick_precision("auto", device)])
+    tuned = onednn and (precision == "fp32" or (precision == "bf16" and cpu_has_bf16()))
+    return (CpuOps if tuned else PlainOps)(DTYPES[precision])
 
 
 def exact_and_repeatable(device: torch.device) -> AbstractContextManager[object]:

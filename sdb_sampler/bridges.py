@@ -33,6 +33,7 @@ class Bridge(ABC):
 
     kind: ClassVar[str]
     pinned: ClassVar[bool] = True  # False for plain diffusion, where β = 0.
+    forgets: ClassVar[bool] = True  # Whether α/γ falls to 0 at T, so that x_T can stand for a state just below T.
     T: float = 1.0
     t_min: float = 1e-4
 
@@ -169,6 +170,7 @@ class Trigonometric(Bridge):
     """With u = t/T: α = cos(πu/2), β = sin(πu/2) and γ = sin(πu)."""
 
     kind: ClassVar[str] = "trigonometric"
+    forgets: ClassVar[bool] = False
 
     def at(self, t: float) -> Coefficients:
         alpha, beta = math.sin(math.pi / 2 * (1 - t / self.T)), math.sin(math.pi / 2 * t / self.T)

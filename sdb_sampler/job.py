@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
-from tqdm import tqdm
 
 from .denoisers import Denoiser
 from .errors import MAX_REPLICATES, require, some
 from .images.archives import write_archive
-from .images.codec import encode, read_image, suffix_for
+from .images.codec import encode, read_image
 from .images.collections import Blanks, Collection
 from .images.listing import REPORT_FOLDER
 from .images.pixels import ImageFormat
@@ -25,6 +24,7 @@ from .loop import check_model, trajectory
 from .plan import Plan
 from .runtime.devices import Batcher
 from .runtime.files import write_bytes, write_json
+from .runtime.progress import bar
 from .runtime.team import Team
 from .runtime.threads import ahead
 from .sharing import Run, sample_all
@@ -72,8 +72,7 @@ def _claim(out: Path, files: list[Path], images: Collection, overwrite: bool) ->
 def _trajectories(run: Run, model: Denoiser, data: Prepared) -> bytes:
     alike = [i for i in data.chunks[0] if data.summaries[i].size == data.summaries[0].size]
     batch, shown = data.batch(alike[:_TRAJECTORIES]), shown_calls(run.plan.nfe)
-    options: dict[str, Any] = {"keys": batch.keys, "mask": batch.mask, "labels": batch.labels}
-    frames = trajectory(run.plan, model, batch.source, seed=run.seed, clamp=batch.pixel_range, **options)
+    frames = trajectory(run.plan, model, batch.source, seed=run.seed, **batch.options)
     return trajectory_sheet([frame for call, frame in enumerate(frames) if call in shown], data.form)
 
 
@@ -104,7 +103,7 @@ def sample_to_folder(
     with Prepared(images, form, team, progress=progress) as data:
         if npz:
             data.require_alike("an .npz file")
-        names = [name + suffix_for(s.dtype, s.suffix) for name, s in zip(images.names, data.summaries, strict=True)]
+        names = data.file_names
         files = [folder / name for folder in folders for name in names]
 
         def generate(batch: Batch) -> list[tuple[Path, np.ndarray]]:
@@ -119,10 +118,10 @@ def sample_to_folder(
 
         def generated() -> Iterator[tuple[Path, np.ndarray]]:
             total = sum(map(len, data.own_chunks)) * samples
-            with tqdm(desc="Sampling", total=total, unit="image", disable=not (progress and team.leads), delay=1) as bar:
+            with bar("Sampling", progress and team.leads, total=total, unit="image") as meter:
                 for chunk in data.own_chunks:
                     for finished in data.map(generate, chunk, batcher):
-                        bar.update(len(finished))
+                        meter.update(len(finished))
                         yield from finished
 
         def write(item: tuple[Path, np.ndarray]) -> None:

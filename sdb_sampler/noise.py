@@ -12,7 +12,7 @@ _REMEMBERED_CALLS = 24
 
 
 def content_key(image: Tensor) -> str:
-    return hashlib.sha256(image.detach().to("cpu", torch.float32).contiguous().numpy()).hexdigest()[:32]
+    return hashlib.sha256(image.detach().to("cpu", torch.float32).contiguous().numpy().data).hexdigest()[:32]
 
 
 def distinct(keys: Iterable[str]) -> list[str]:

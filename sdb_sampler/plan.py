@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, astuple, dataclass, field, fields
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -85,9 +86,13 @@ class Plan:
     def times(self) -> list[float]:
         return [row.time for row in self.rows]
 
+    @cached_property
     def fingerprint(self) -> str:
         """Equal for plans that do the same, whatever they are called."""
         return digest({key: value for key, value in self.to_dict().items() if key not in ("sampler", "options")})
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
 
     def check_bridge(self, bridge: Bridge) -> None:
         require(self.bridge == bridge, f"the plan is for the bridge {self.bridge}, but the model has {bridge}")

@@ -1,0 +1,1 @@
+"""Grids of samplers, run to tables."""

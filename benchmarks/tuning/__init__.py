@@ -1,0 +1,1 @@
+"""Searches for the plan that suits one checkpoint."""

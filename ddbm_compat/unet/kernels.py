@@ -54,7 +54,13 @@ def finish(
 
 @triton.jit
 def _group_sums(
-    sums: tl.tensor, n: tl.tensor, c: tl.tensor, live: tl.tensor, channels: tl.tensor, parts: tl.tensor, BG: tl.constexpr
+    sums: tl.tensor,
+    n: tl.tensor,
+    c: tl.tensor,
+    live: tl.tensor,
+    channels: tl.tensor,
+    parts: tl.tensor,
+    BG: tl.constexpr,
 ) -> tuple:
     total, squares = tl.zeros((32, BG), tl.float32), tl.zeros((32, BG), tl.float32)
     for start in range(0, parts, 32):

@@ -132,7 +132,7 @@ class UNet:
             return h
 
         encoder, middle, decoder = self.architecture.stages
-        x = F.pad(x, (0, 0, 0, 0, 0, self._padding)).to(self.ops.dtype).contiguous(memory_format=torch.channels_last)
+        x = F.pad(x, (0, 0, 0, 0, 0, self._padding)).to(self.ops.dtype).contiguous(memory_format=self.ops.layout)
         skips = [self.ops.conv(x, self.filters["stem"], self.tensors["input_blocks.0.0.bias"])]
         for stage in encoder:
             skips.append(run(stage, skips[-1]))

@@ -48,13 +48,15 @@ def upsampling_weight(weight: Tensor) -> Tensor:
 
 
 class PlainOps:
+    layout = torch.channels_last
+
     def __init__(self, dtype: torch.dtype) -> None:
         self.dtype = dtype
 
     def pack(self, weight: Tensor, resampling: Resampling = "same") -> Filter:
         if resampling == "up":
             weight = upsampling_weight(weight.float())
-        return Filter(weight.to(self.dtype, memory_format=torch.channels_last), resampling)
+        return Filter(weight.to(self.dtype, memory_format=self.layout), resampling)
 
     def _convolve(self, x: Tensor, kernel: Filter, bias: Tensor | None) -> Tensor:
         bias = None if bias is None else bias.to(self.dtype)
@@ -95,7 +97,7 @@ class PlainOps:
         Also returns the raw input, pooled alike, in one or more channel slices.
         """
         raw = joined(sources)
-        h = self._group_norm(raw, gain, shift).contiguous(memory_format=torch.channels_last)
+        h = self._group_norm(raw, gain, shift).contiguous(memory_format=self.layout)
         if silu:
             h = F.silu(h, inplace=True)
         return (F.avg_pool2d(h, 2), [F.avg_pool2d(raw, 2)]) if pool else (h, [raw])

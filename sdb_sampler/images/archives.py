@@ -20,7 +20,9 @@ def write_archive(path: Path, images: Iterable[np.ndarray], names: Sequence[str]
             for index, image in enumerate(images):
                 if index == 0:
                     shape = (len(names), *image.shape)
-                    npy.write_array_header_1_0(member, {"descr": image.dtype.str, "fortran_order": False, "shape": shape})
+                    npy.write_array_header_1_0(
+                        member, {"descr": image.dtype.str, "fortran_order": False, "shape": shape}
+                    )
                 member.write(image.tobytes())
         with archive.open(zipfile.ZipInfo("names.npy"), "w") as member:
             npy.write_array(member, np.array(names))

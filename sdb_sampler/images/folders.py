@@ -138,7 +138,9 @@ def find_images(
         if where and Path(where).is_file() and (field == "mask" or len(names) == 1):
             entries = attach(field, [Path(where)] * len(names))
         elif where:
-            entries = attach(field, match(names, list_images(Path(where)), f"{field} in {where}", both_ways=root.is_dir()))
+            entries = attach(
+                field, match(names, list_images(Path(where)), f"{field} in {where}", both_ways=root.is_dir())
+            )
     if labels is not None:
         entries = attach("label", _labels(labels, names, [entry.source for entry in entries]))
     return Folder(root, layout, guessed and layout != "diode", entries[:limit], names[:limit])

@@ -55,7 +55,7 @@ class ImageFormat:
         if pixels.dtype == np.uint8 and self.channels == 3:
             return np.array(Image.fromarray(pixels).resize(self.size, method))
         planes = np.moveaxis(pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32), 2, 0)
-        resized = np.stack([Image.fromarray(plane).resize(self.size, method) for plane in planes], 2)
+        resized = np.stack([np.asarray(Image.fromarray(plane).resize(self.size, method)) for plane in planes], 2)
         return _cast(resized.clip(low, high), pixels.dtype)  # Bicubic weights overshoot at edges.
 
     def _check_values(self, pixels: np.ndarray) -> None:
@@ -69,7 +69,7 @@ class ImageFormat:
     def to_tensor(self, pixels: np.ndarray) -> Tensor:
         """(…, height, width, channels) pixels as (…, channels, height, width) float32 in the pixel range."""
         (low, high), (black, white) = self.span(pixels.dtype), self.pixel_range
-        exact = pixels.astype(np.float32 if pixels.dtype == np.uint8 else np.float64)
+        exact: np.ndarray = pixels.astype(np.float32 if pixels.dtype == np.uint8 else np.float64)
         scaled = (exact - low) / ((high - low) / (white - black)) + black
         return torch.from_numpy(np.ascontiguousarray(np.moveaxis(scaled, -1, -3), np.float32))
 

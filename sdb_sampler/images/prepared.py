@@ -6,18 +6,19 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from ..errors import InputError, require
 from ..noise import content_key, distinct
 from ..runtime.devices import Batcher
+from ..runtime.progress import bar
 from ..runtime.team import ALONE, Team
 from ..runtime.threads import ahead
+from .codec import suffix_for
 from .collections import Collection, Example
 from .pixels import ImageFormat
 
@@ -34,13 +35,22 @@ class Batch(NamedTuple):
     mask: Tensor | None
     labels: Tensor | None
 
+    @property
+    def targets(self) -> np.ndarray:
+        return np.stack([each.target for each in self.examples if each.target is not None])
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What `sample` and `trajectory` need to know of this batch."""
+        return {"keys": self.keys, "clamp": self.pixel_range, "mask": self.mask, "labels": self.labels}
+
 
 class Summary(NamedTuple):
     source_key: str
     content: str  # A hash of the whole example.
     size: tuple[int, int]  # Height and width.
     dtype: np.dtype  # Of the samples: the target's depth, or else the source's.
-    suffix: str
+    suffix: str  # Of the samples' files.
 
 
 def chunks_of(count: int) -> list[range]:
@@ -61,13 +71,16 @@ class Prepared:
         try:
             shares = team.gather(self._decode_own(progress and team.leads))
             failures = [failure for _, failed in shares for failure in failed][:_MOST_FAILURES]
-            require(not failures, "; ".join(failures if len(failures) < _MOST_FAILURES else [failures[0], "and others"]))
+            require(
+                not failures, "; ".join(failures if len(failures) < _MOST_FAILURES else [failures[0], "and others"])
+            )
         except BaseException:
             self._file.close()
             raise
         summaries = {index: summary for found, _ in shares for index, summary in found.items()}
         self.summaries = [summaries[index] for index in range(len(images))]
         self.keys = distinct(summary.source_key for summary in self.summaries)
+        self.file_names = [name + s.suffix for name, s in zip(images.names, self.summaries, strict=True)]
 
     def __enter__(self) -> Self:
         return self
@@ -92,12 +105,12 @@ class Prepared:
             content.update(b"-" if array is None else f"{array.shape}{array.dtype}".encode() + array.tobytes())
         like = example.source if example.target is None else example.target
         key, size = content_key(self._source(example)), (like.shape[0], like.shape[1])
-        return example, Summary(key, content.hexdigest()[:32], size, like.dtype, example.suffix)
+        return example, Summary(key, content.hexdigest()[:32], size, like.dtype, suffix_for(like.dtype, example.suffix))
 
     def _decode_own(self, progress: bool) -> tuple[dict[int, Summary], list[str]]:
         indices = [index for chunk in self.own_chunks for index in chunk]
         summaries, failures = {}, []
-        decoded = tqdm(ahead(self._decode, indices), "Reading", len(indices), False, disable=not progress, delay=1)
+        decoded = bar("Reading", progress, ahead(self._decode, indices), len(indices), leave=False)
         for index, outcome in zip(indices, decoded, strict=True):
             if isinstance(outcome, InputError):
                 failures.append(str(outcome))

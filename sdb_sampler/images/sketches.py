@@ -43,7 +43,7 @@ def _cloth(rng: np.random.Generator, x: np.ndarray, y: np.ndarray) -> np.ndarray
 
 
 def draw_pair(seed: int, index: int, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Sketch and picture number `index` of the series `seed`, as (height, width, 3) uint8; `size` is (width, height)."""
+    """Pair number `index` of the series `seed`, as (height, width, 3) uint8; `size` is (width, height)."""
     rng = np.random.default_rng([seed, index])
     top, bottom, half_width = rng.uniform(0.28, 0.46), rng.uniform(0.8, 0.95), rng.uniform(0.3, 0.46)
     body = _body(rng, top, bottom, half_width)

@@ -22,7 +22,9 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
     if device.type == "cuda":
         count = torch.cuda.device_count()
         require((device.index or 0) < count, f"device {name} is not available: PyTorch sees {count} CUDA devices")
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % count if device.index is None else device.index)
+        return torch.device(
+            "cuda", int(os.environ.get("LOCAL_RANK", 0)) % count if device.index is None else device.index
+        )
     require(device.type == "cpu" or (device.type == "mps" and torch.backends.mps.is_available()), f"no device {name}")
     return device
 

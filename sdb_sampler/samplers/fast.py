@@ -22,7 +22,8 @@ class Recipe:
     bend: float = 0.0  # 0 spaces the calls evenly in log σ; above 0 crowds them towards the last.
     boot_gain: float = 1.0  # On Boot's noise.
     kept_gain: float = 1.0  # On the noise that the steps carry over, all steps together.
-    eta: float = 0.0  # Fresh noise in each step, as in DBIM.
+    first_eta: float = 0.0  # Fresh noise, as in DBIM, in the first step
+    last_eta: float = 0.0  # and in the last; the steps between go evenly from one to the other.
     slope: float = 1.0  # On the second-order term: 0 is order 1, and 1 is order 2.
     overshoot: float = 0.0  # The result is D + overshoot·(D − D₋₁) at the last call.
 
@@ -37,8 +38,9 @@ class Recipe:
         if not times:
             return [Row(bridge.T, ESTIMATE)]
         rows = [Row(bridge.T, boot(bridge, times[0], self.boot_gain))]
+        etas = linear(len(times) - 1, self.first_eta, self.last_eta)
         for i, (s, t) in enumerate(pairwise(times)):
-            w = self.eta * bridge.posterior(s, t)[2]
+            w = etas[i] * bridge.posterior(s, t)[2]
             kept = math.sqrt(max(bridge.at(t).gamma ** 2 - w * w, 0))
             gain = self.kept_gain ** (1 / (len(times) - 1))
             weights = jump(bridge, s, t, w) + (gain - 1) * kept * residual(bridge, s)

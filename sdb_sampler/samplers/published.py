@@ -16,7 +16,10 @@ def sdb(bridge: Bridge, budget: Budget, *, eta: float = 0.3, quiet_steps: int = 
     times = budget.grid(budget.nfe, 0.9999 * bridge.T, 0.0101 * bridge.T, 0.6, then_zero=True)
     noisy = len(times) - 1 - quiet_steps
     steps = enumerate(pairwise(times))
-    return [Row(s, euler(bridge, s, t, eta) if i < noisy else jump(bridge, s, t)) for i, (s, t) in steps]
+    rows = [Row(s, euler(bridge, s, t, eta) if i < noisy else jump(bridge, s, t)) for i, (s, t) in steps]
+    if rows and not bridge.forgets:
+        rows[0] = Row(times[0], boot(bridge, times[1], gain=float(eta > 0)))
+    return rows
 
 
 def dbim(bridge: Bridge, budget: Budget, *, eta: float = 0.0, order: int = 1) -> list[Row]:
@@ -80,6 +83,9 @@ def ddbm(bridge: Bridge, budget: Budget, *, churn: float = 0.33, guidance: float
         rows.append(Row(m, STATE + (t - m) * slope(m)))
         if t != times[-1]:
             rows.append(Row(t, heun(slope(m), slope(t), t - m)))
+    if rows and not bridge.forgets:
+        require(churn, f"on the {bridge.kind} bridge ddbm needs churn, since its first step must be Boot")
+        rows[0] = Row(times[0], boot(bridge, rows[1].time))
     return rows
 
 

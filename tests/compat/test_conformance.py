@@ -42,7 +42,9 @@ def test_denoiser(name, tmp_path):
     settings |= {"cov": case.get("cov_xy"), "scalings": "simple" if style == "simple" else None}
     torch.save(weights_of(case["network"]), path := tmp_path / "weights.pt")
 
-    model = ddbm_compat.load(path, precision="fp32", bridge=kind, attention_order=network["attention_order"], **settings)
+    model = ddbm_compat.load(
+        path, precision="fp32", bridge=kind, attention_order=network["attention_order"], **settings
+    )
 
     x, source = inputs_of(case["network"])
     for t, expected in zip(case["times"], OUTPUTS[f"denoiser/{name}"], strict=True):

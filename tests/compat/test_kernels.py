@@ -75,7 +75,9 @@ def test_norm_with_a_group_across_the_skip_boundary(pool):
 def test_norm_applies_a_pending_bias_and_a_gain_for_each_image():
     plain, fused = both_convs(feature_map(2, 32, 5, 3), 64, bias=vector(2, 64), transient=True)
     gain, shift = vector(2, 128).chunk(2, 1)
-    assert error(FUSED.norm([fused], gain, shift, silu=False)[0], PLAIN.norm([plain], gain, shift, silu=False)[0]) < 2e-3
+    assert (
+        error(FUSED.norm([fused], gain, shift, silu=False)[0], PLAIN.norm([plain], gain, shift, silu=False)[0]) < 2e-3
+    )
 
 
 @pytest.mark.parametrize(("inputs", "outputs", "height"), [(64, 64, 8), (128, 128, 8), (64, 192, 16)])

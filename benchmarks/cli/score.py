@@ -1,0 +1,48 @@
+"""`sdb-bench score`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sdb_sampler import flags
+from sdb_sampler.errors import require
+from sdb_sampler.flags import COUNT, PATH, say
+
+from ..choices import REPORTED
+from .scoring_flags import feature_flags, metric_flags, open_scorer
+
+
+@click.command(cls=flags.Command)
+@click.option("--samples", type=PATH, multiple=True, required=True, help="A folder or .npz; for AFD, one a replicate.")
+@click.option("--reference", "--data", type=PATH, required=True, help="A folder of targets or pairs, or an .npz.")
+@flags.layout_flag
+@flags.size_flags
+@click.option("--limit", type=COUNT, help="Use only the first N images of each set.")
+@feature_flags
+@metric_flags
+@flags.device_flag
+@click.option("--precision", type=click.Choice(["auto", "fp32"]), default="auto", help="Of DINOv2.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def score(samples: tuple[Path, ...], reference: Path, metrics: list[str] | None, as_json: bool, **given: Any) -> None:
+    """Score samples made by any program. The reference is resized to the samples' size."""
+    for path in (*samples, reference):
+        require(path.exists(), f"{path} does not exist")
+
+    from .. import scoring
+    from ..text import figure
+
+    passed = {name: given[name] for name in ("layout", "value_range", "limit")}
+    size = None if given["size"] == "native" else given["size"]
+    found = scoring.score(samples, reference, open_scorer(given, metrics), size=size, progress=True, **passed)
+    if as_json:
+        say(json.dumps(found, indent=2))
+        return
+    say(f"{found['metric']}: {found['score']:.2f}")
+    for metric in REPORTED:
+        if metric in found:
+            say(f"{metric.upper()}: {figure(found[metric])}")
+    against = f"{found['reference_samples']:,}" if found["reference_samples"] else "stored statistics"
+    few = "; too few for a full covariance, so compare only at these counts" if found["too_few"] else ""
+    say(f"{found['samples']:,} samples against {against}{few}")

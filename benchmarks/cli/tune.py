@@ -1,0 +1,45 @@
+"""`sdb-bench tune`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sdb_sampler import flags
+from sdb_sampler.flags import COUNT, PATH, say
+
+from .scoring_flags import feature_flags, open_scorer
+from .sweep import data_folder
+
+_IMAGES = 192
+
+
+@click.command(cls=flags.Command)
+@click.option("--data", type=PATH, help=f"Pairs, or sources alone; the first {_IMAGES}, unless --limit says otherwise.")
+@click.option("--nfe", type=int, default=4, show_default=True, help="The calls that the plan may spend.")
+@click.option("--out", type=PATH, default="plan.json", show_default=True, help="Run again to resume.")
+@click.option("--minutes", default=5.0, show_default=True, help="For the search; judging the plan comes after.")
+@click.option("--held-out", type=COUNT, help="Images kept aside to judge the plan on.  [default: half]")
+@click.option("--imitate", is_flag=True, help="Aim at a many-call run even though there are targets.")
+@click.option("--seed", default=0, show_default=True)
+@click.option("--overwrite", is_flag=True, help="Replace another plan at --out.")
+@flags.model_flags
+@flags.data_flags
+@feature_flags
+def tune(data: Path | None, nfe: int, out: Path, **given: Any) -> None:
+    """Find the plan that suits a checkpoint, and judge it beside the published samplers."""
+    data, given["limit"] = data_folder(given, data), given["limit"] or _IMAGES
+
+    from ddbm_compat.from_flags import open_model_and_images
+
+    from ..tuning import search
+
+    model, images, form = open_model_and_images(given, data, built_in=_IMAGES)
+    scorer = open_scorer(given)
+    say(f"{model}\nData: {images.description}")
+    if given["imitate"] or not images.has_targets:
+        say("Aiming at the samples of a many-call run, in place of targets")
+    passed = {name: given[name] for name in ("minutes", "held_out", "imitate", "seed", "batch_size", "overwrite")}
+    tuned = search.tune(model, images, nfe, scorer, out, form=form, progress=True, **passed)
+    state = "the search converged" if tuned.converged else "time ran out; the same command goes on from here"
+    say(f"{tuned.trials} trials; {state}\n{tuned.verdict}\nWrote {out}")

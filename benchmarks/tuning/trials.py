@@ -1,0 +1,52 @@
+"""Scores one plan on the search images. Every trial has the same noise, so that scores differ only by the plan."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from ddbm_compat import Model
+from sdb_sampler import Plan, sample
+from sdb_sampler.images.prepared import Batch, Prepared
+from sdb_sampler.runtime.devices import Batcher
+
+from ..metrics.scorer import Scorer
+from ..metrics.statistics import Gaussian, feature_distances
+
+
+class Trial(NamedTuple):
+    score: float
+    afd: float
+
+
+class Trials:
+    """A third of the images are sampled twice, for AFD."""
+
+    def __init__(self, model: Model, data: Prepared, scorer: Scorer, batcher: Batcher, seed: int) -> None:
+        self._model, self._data, self._scorer, self._batcher, self._seed = model, data, scorer, batcher, seed
+        self._all, self._twice = range(len(data.images)), range(-(-len(data.images) // 3))
+        self._first_calls: dict[tuple[int, ...], Tensor] = {}
+        targets = data.map(lambda batch: scorer.extractor(scorer.levels(batch.targets, data.form)), self._all, batcher)
+        self._reference = Gaussian.fit(targets)
+
+    def _features(self, plan: Plan, indices: Sequence[int], replicate: int) -> np.ndarray:
+        def work(batch: Batch) -> np.ndarray:
+            def denoise(x: Tensor, t: float, source: Tensor, **labels: Tensor) -> Tensor:
+                if t < plan.bridge.T or plan.boot_noise:
+                    return self._model(x, t, source, **labels)
+                if (place := tuple(batch.indices)) not in self._first_calls:  # It sees the source alone, in any plan.
+                    self._first_calls[place] = self._model(x, t, source, **labels)
+                return self._first_calls[place]
+
+            source = batch.source.to(self._model.device)
+            samples = sample(plan, denoise, source, seed=self._seed, replicate=replicate, **batch.options)
+            levels = self._scorer.sample_levels(samples, self._data.form, self._data.summaries[0].dtype)
+            return self._scorer.extractor(levels)
+
+        return np.concatenate(list(self._data.map(work, indices, self._batcher)))
+
+    def __call__(self, plan: Plan) -> Trial:
+        first, second = self._features(plan, self._all, 0), self._features(plan, self._twice, 1)
+        afd = feature_distances(np.stack([first[: len(second)], second])).mean()
+        return Trial(self._reference.frechet(Gaussian.fit([first])), float(afd))

@@ -1,0 +1,90 @@
+"""The plain operations, steered round the slow spots of PyTorch on a CPU with oneDNN."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .architecture import GROUPS
+from .plain import Filter, PlainOps, Resampling
+
+_ONES = [1, 1]
+_SMALL_MAP = 1024  # Below this many pixels PyTorch normalises one group at a time, up to 20 times slower.
+
+
+@dataclass
+class _Blocked(Filter):
+    """Keeps the weight in oneDNN's own layout, which depends on the input's shape, for the last shape seen."""
+
+    shape: torch.Size | None = None
+    blocked: Tensor | None = None
+
+
+class CpuOps(PlainOps):
+    def pack(self, weight: Tensor, resampling: Resampling = "same") -> Filter:
+        plain = super().pack(weight, resampling)
+        return _Blocked(plain.weight, resampling) if resampling == "same" else plain
+
+    def _convolve(self, x: Tensor, kernel: Filter, bias: Tensor | None) -> Tensor:
+        if not isinstance(kernel, _Blocked):
+            return super()._convolve(x, kernel, bias)
+        geometry = [kernel.weight.shape[-1] // 2] * 2, _ONES, _ONES, 1
+        if kernel.shape != x.shape:
+            kernel.blocked = torch.ops.mkldnn._reorder_convolution_weight(kernel.weight, *geometry, x.shape)
+            kernel.shape = x.shape
+        bias = None if bias is None else bias.to(self.dtype)
+        return torch.ops.mkldnn._convolution_pointwise(x, kernel.blocked, bias, *geometry, "none", [], "")
+
+    def _group_norm(self, x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:
+        batch, channels, height, width = x.shape
+        if height * width >= _SMALL_MAP:
+            return super()._group_norm(x, gain, shift)
+        values = x.permute(0, 2, 3, 1).reshape(batch, -1, channels).float()
+        sums = torch.stack([values.sum(1), values.square().sum(1)]).view(2, batch, GROUPS, -1)
+        mean, square = sums.sum(3, keepdim=True) / (height * width * channels // GROUPS)
+        scale = gain.unflatten(-1, (GROUPS, -1)) * ((square - mean * mean).clamp_min(0) + 1e-5).rsqrt()
+        offset = shift.unflatten(-1, (GROUPS, -1)) - mean * scale
+        out = torch.addcmul(offset.view(batch, 1, -1), values, scale.view(batch, 1, -1)).to(x.dtype)
+        return out.view(batch, height, width, channels).permute(0, 3, 1, 2)
+
+
+@dataclass
+class _Quantised(Filter):
+    scale: Tensor  # Of each output channel.
+    shape: torch.Size | None = None
+    blocked: Tensor | None = None
+
+
+class Int8Ops(CpuOps):
+    """Runs the 3×3 convolutions inside the network in int8, with a scale for each image and for each output channel."""
+
+    def pack(self, weight: Tensor, resampling: Resampling = "same") -> Filter:
+        if resampling != "same" or weight.shape[-1] != 3 or min(weight.shape[:2]) < GROUPS:
+            return super().pack(weight, resampling)
+        weight = weight.float()
+        scale = weight.abs().amax((1, 2, 3)).clamp_min(1e-12) / 127
+        return _Quantised((weight / scale[:, None, None, None]).round().to(torch.int8), resampling, scale)
+
+    def _convolve(self, x: Tensor, kernel: Filter, bias: Tensor | None) -> Tensor:
+        if not isinstance(kernel, _Quantised):
+            return super()._convolve(x, kernel, bias)
+        geometry, zeros = (_ONES, _ONES, _ONES, 1), torch.zeros(len(kernel.scale), dtype=torch.long)
+        if kernel.shape != (shape := x[:1].shape):
+            kernel.blocked = torch.ops.onednn.qconv_prepack(kernel.weight, kernel.scale, 1.0, 1, *geometry, shape)
+            kernel.shape = shape
+        results = []
+        for image in x.split(1):
+            low, high = min(float(image.amin()), 0), max(float(image.amax()), 1e-6)
+            if not math.isfinite(high - low):
+                return x.new_full((len(x), len(kernel.scale), *x.shape[2:]), math.nan)
+            step = (high - low) / 254
+            zero = int(-low / step + 0.999)
+            levels = image.float().div_(step).add_(zero + 0.5).to(torch.int16).to(torch.uint8)
+            weights = kernel.blocked, kernel.scale, zeros, bias
+            results.append(
+                torch.ops.onednn.qconv_pointwise(
+                    levels, step, zero, *weights, *geometry, 1.0, 0, self.dtype, "none", [], ""
+                )
+            )
+        return torch.cat(results).contiguous(memory_format=self.layout)
