@@ -1,8 +1,14 @@
 import os
 
+import pytest
 import torch
 
 # Without a GPU, Triton's interpreter runs the kernels. The variable is read when they are imported.
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

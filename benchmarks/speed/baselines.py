@@ -1,6 +1,6 @@
 """The same network, run the way the research programs run it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import torch
 import torch.nn.functional as F
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ddbm_compat.unet.architecture import GROUPS, Architecture
 from ddbm_compat.unet.network import UNet
-from ddbm_compat.unet.plain import Activation, Filter, PlainOps, Resampling, joined, per_pixel
+from ddbm_compat.unet.plain import Filter, PlainOps, Resampling, per_pixel
 
 
 class PeerOps(PlainOps):
@@ -25,23 +25,12 @@ class PeerOps(PlainOps):
             x, kernel = F.interpolate(x, scale_factor=2), Filter(kernel.weight, "same")
         return super()._convolve(x, kernel, bias)
 
-    def norm(
-        self,
-        sources: Sequence[Activation],
-        gain: Tensor,
-        shift: Tensor,
-        *,
-        silu: bool = True,
-        pool: bool = False,
-        feeds: Filter | None = None,
-    ) -> tuple[Tensor, list[Tensor]]:
-        raw = joined(sources)
+    def _normalise(self, x: Tensor, gain: Tensor, shift: Tensor, silu: bool) -> Tensor:
         if gain.dim() == 1:
-            h = F.group_norm(raw.float(), GROUPS, gain, shift).to(self.dtype)
+            h = F.group_norm(x.float(), GROUPS, gain, shift).to(self.dtype)
         else:
-            h = F.group_norm(raw.float(), GROUPS).to(self.dtype) * per_pixel(gain, raw) + per_pixel(shift, raw)
-        h = F.silu(h) if silu else h
-        return (F.avg_pool2d(h, 2), [F.avg_pool2d(raw, 2)]) if pool else (h, [raw])
+            h = F.group_norm(x.float(), GROUPS).to(self.dtype) * per_pixel(gain, x) + per_pixel(shift, x)
+        return F.silu(h) if silu else h
 
 
 BASELINES = {

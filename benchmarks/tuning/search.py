@@ -46,9 +46,12 @@ class _OutOfTime(Exception):
     pass
 
 
-def _search(space: Space, trial: Callable[[Recipe], Trial], least_afd: float) -> tuple[Recipe, int, bool]:
+def _search(space: Space, trial: Callable[[Recipe], Trial], yardstick: Trial) -> tuple[Recipe, int, bool]:
     """COBYQA is deterministic, so a resumed search retraces its steps through the stored trials."""
     tried: dict[Recipe, Trial] = {}
+
+    def diversity(each: Trial) -> np.ndarray:
+        return (np.array(each[1:]) + 1e-9) / (np.array(yardstick[1:]) + 1e-9)
 
     def at(point: np.ndarray) -> Trial:
         if (recipe := space.recipe(point.tolist())) not in tried:
@@ -63,11 +66,12 @@ def _search(space: Space, trial: Callable[[Recipe], Trial], least_afd: float) ->
             start,
             method="COBYQA",
             bounds=space.bounds,
-            constraints=NonlinearConstraint(lambda point: (at(point).afd + 1e-9) / (least_afd + 1e-9), 1, np.inf),
+            constraints=NonlinearConstraint(lambda point: diversity(at(point)), LEAST_DIVERSITY, np.inf),
             options={"initial_tr_radius": 1.0, "final_tr_radius": 0.05},
         )
         converged = True
-    ranks = {recipe: (max(0.995 * least_afd - each.afd, 0), each.score) for recipe, each in tried.items()}
+    # The optimiser nears a constraint from either side, so a hair's breadth counts as meeting it.
+    ranks = {r: (max(LEAST_DIVERSITY - 0.005 - diversity(each).min(), 0), each.score) for r, each in tried.items()}
     return min(ranks, key=ranks.__getitem__, default=space.origin), len(tried), converged
 
 
@@ -139,8 +143,8 @@ def tune(
                     meter.update(min(round(time.monotonic() - started), meter.total) - meter.n)
                 return Trial(*store[key].tolist())
 
-            least_afd = LEAST_DIVERSITY * stored(model.make_plan("dbim", YARDSTICK_CALLS), math.inf).afd
-            recipe, count, converged = _search(Space(nfe), lambda recipe: stored(plan_of(recipe)), least_afd)
+            yardstick = stored(model.make_plan("dbim", YARDSTICK_CALLS), math.inf)
+            recipe, count, converged = _search(Space(nfe), lambda recipe: stored(plan_of(recipe)), yardstick)
         plan = plan_of(recipe)
         plan.save(out)
         verdict = judge(

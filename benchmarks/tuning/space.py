@@ -18,11 +18,12 @@ class Knob(NamedTuple):
 
 
 KNOBS = (
-    Knob("first_sigma", 0.5, 0.05, 20, 2, logarithmic=True),
-    Knob("last_sigma", 0.6, 0.003, 1, 3, logarithmic=True),
+    Knob("first_sigma", 0.5, 0.05, 80, 2, logarithmic=True),
+    Knob("last_sigma", 0.6, 0.003, 2, 3, logarithmic=True),
+    Knob("push", 0.2, 0, 3, 3),
     Knob("boot_gain", 0.05, 0.6, 1.3, 2),
     Knob("kept_gain", 0.06, 0.6, 1.4, 3),
-    Knob("overshoot", 0.15, -0.5, 1, 2),
+    Knob("overshoot", 0.15, -0.5, 2, 2),
     Knob("bend", 0.4, -1.5, 1.5, 4),
     Knob("slope", 0.5, 0, 3, 4),
     Knob("first_eta", 0.3, 0, 1, 3),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch.nn.functional as F
 from torch import Tensor
 
 from ddbm_compat import Model
@@ -18,6 +19,7 @@ from ..metrics.statistics import Gaussian, feature_distances
 class Trial(NamedTuple):
     score: float
     afd: float
+    pixel_afd: float  # Some extractors barely see colour, so a plan could lose all of its variety unnoticed.
 
 
 class Trials:
@@ -30,8 +32,10 @@ class Trials:
         targets = data.map(lambda batch: scorer.extractor(scorer.levels(batch.targets, data.form)), self._all, batcher)
         self._reference = Gaussian.fit(targets)
 
-    def _features(self, plan: Plan, indices: Sequence[int], replicate: int) -> np.ndarray:
-        def work(batch: Batch) -> np.ndarray:
+    def _features(self, plan: Plan, indices: Sequence[int], replicate: int) -> list[np.ndarray]:
+        """The samples' features, and their coarse pixels."""
+
+        def work(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
             def denoise(x: Tensor, t: float, source: Tensor, **labels: Tensor) -> Tensor:
                 if t < plan.bridge.T or plan.boot_noise:
                     return self._model(x, t, source, **labels)
@@ -42,11 +46,11 @@ class Trials:
             source = batch.source.to(self._model.device)
             samples = sample(plan, denoise, source, seed=self._seed, replicate=replicate, **batch.options)
             levels = self._scorer.sample_levels(samples, self._data.form, self._data.summaries[0].dtype)
-            return self._scorer.extractor(levels)
+            return self._scorer.extractor(levels), F.adaptive_avg_pool2d(levels, 16).flatten(1).numpy()
 
-        return np.concatenate(list(self._data.map(work, indices, self._batcher)))
+        return [np.concatenate(parts) for parts in zip(*self._data.map(work, indices, self._batcher), strict=True)]
 
     def __call__(self, plan: Plan) -> Trial:
         first, second = self._features(plan, self._all, 0), self._features(plan, self._twice, 1)
-        afd = feature_distances(np.stack([first[: len(second)], second])).mean()
-        return Trial(self._reference.frechet(Gaussian.fit([first])), float(afd))
+        afds = [feature_distances(np.stack([a[: len(b)], b])).mean() for a, b in zip(first, second, strict=True)]
+        return Trial(self._reference.frechet(Gaussian.fit(first[:1])), *map(float, afds))

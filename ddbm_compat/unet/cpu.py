@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .architecture import GROUPS
@@ -36,16 +37,17 @@ class CpuOps(PlainOps):
         bias = None if bias is None else bias.to(self.dtype)
         return torch.ops.mkldnn._convolution_pointwise(x, kernel.blocked, bias, *geometry, "none", [], "")
 
-    def _group_norm(self, x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:
+    def _normalise(self, x: Tensor, gain: Tensor, shift: Tensor, silu: bool) -> Tensor:
         batch, channels, height, width = x.shape
         if height * width >= _SMALL_MAP:
-            return super()._group_norm(x, gain, shift)
+            return super()._normalise(x, gain, shift, silu)
         values = x.permute(0, 2, 3, 1).reshape(batch, -1, channels).float()
         sums = torch.stack([values.sum(1), values.square().sum(1)]).view(2, batch, GROUPS, -1)
         mean, square = sums.sum(3, keepdim=True) / (height * width * channels // GROUPS)
         scale = gain.unflatten(-1, (GROUPS, -1)) * ((square - mean * mean).clamp_min(0) + 1e-5).rsqrt()
         offset = shift.unflatten(-1, (GROUPS, -1)) - mean * scale
-        out = torch.addcmul(offset.view(batch, 1, -1), values, scale.view(batch, 1, -1)).to(x.dtype)
+        out = torch.addcmul(offset.view(batch, 1, -1), values, scale.view(batch, 1, -1))
+        out = (F.silu(out, inplace=True) if silu else out).to(x.dtype)
         return out.view(batch, height, width, channels).permute(0, 3, 1, 2)
 
 

@@ -76,11 +76,14 @@ class PlainOps:
             h += residual if residual.shape == h.shape else F.interpolate(residual, scale_factor=2)
         return Activation(h)
 
-    def _group_norm(self, x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:
+    def _normalise(self, x: Tensor, gain: Tensor, shift: Tensor, silu: bool) -> Tensor:
         if gain.dim() == 2:
-            return torch.addcmul(per_pixel(shift, x), F.group_norm(x, GROUPS), per_pixel(gain, x))
-        dtype = gain.dtype if x.is_cpu else x.dtype  # Only the CPU takes float32 parameters with narrower input.
-        return F.group_norm(x, GROUPS, gain.to(dtype), shift.to(dtype))
+            h = torch.addcmul(per_pixel(shift, x), F.group_norm(x, GROUPS), per_pixel(gain, x))
+        else:
+            dtype = gain.dtype if x.is_cpu else x.dtype  # Only the CPU takes float32 parameters with narrower input.
+            h = F.group_norm(x, GROUPS, gain.to(dtype), shift.to(dtype))
+        h = h.contiguous(memory_format=self.layout)
+        return F.silu(h, inplace=True) if silu else h
 
     def norm(
         self,
@@ -97,9 +100,7 @@ class PlainOps:
         Also returns the raw input, pooled alike, in one or more channel slices.
         """
         raw = joined(sources)
-        h = self._group_norm(raw, gain, shift).contiguous(memory_format=self.layout)
-        if silu:
-            h = F.silu(h, inplace=True)
+        h = self._normalise(raw, gain, shift, silu)
         return (F.avg_pool2d(h, 2), [F.avg_pool2d(raw, 2)]) if pool else (h, [raw])
 
     def project(self, slices: Sequence[Tensor], kernel: Filter) -> Tensor:

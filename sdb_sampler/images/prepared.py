@@ -51,6 +51,7 @@ class Summary(NamedTuple):
     size: tuple[int, int]  # Height and width.
     dtype: np.dtype  # Of the samples: the target's depth, or else the source's.
     suffix: str  # Of the samples' files.
+    deep: bool  # Whether the source or the target has more than 8 bits.
 
 
 def chunks_of(count: int) -> list[range]:
@@ -74,6 +75,8 @@ class Prepared:
             require(
                 not failures, "; ".join(failures if len(failures) < _MOST_FAILURES else [failures[0], "and others"])
             )
+            deep = any(summary.deep for found, _ in shares for summary in found.values())
+            require(deep or not form.value_range, "a value range is for 16-bit and float data, and these are all 8-bit")
         except BaseException:
             self._file.close()
             raise
@@ -105,7 +108,8 @@ class Prepared:
             content.update(b"-" if array is None else f"{array.shape}{array.dtype}".encode() + array.tobytes())
         like = example.source if example.target is None else example.target
         key, size = content_key(self._source(example)), (like.shape[0], like.shape[1])
-        return example, Summary(key, content.hexdigest()[:32], size, like.dtype, suffix_for(like.dtype, example.suffix))
+        deep, suffix = any(a.dtype != np.uint8 for a in (example.source, like)), suffix_for(like.dtype, example.suffix)
+        return example, Summary(key, content.hexdigest()[:32], size, like.dtype, suffix, deep)
 
     def _decode_own(self, progress: bool) -> tuple[dict[int, Summary], list[str]]:
         indices = [index for chunk in self.own_chunks for index in chunk]

@@ -24,6 +24,7 @@ class Recipe:
     kept_gain: float = 1.0  # On the noise that the steps carry over, all steps together.
     first_eta: float = 0.0  # Fresh noise, as in DBIM, in the first step
     last_eta: float = 0.0  # and in the last; the steps between go evenly from one to the other.
+    push: float = 0.0  # The first step takes D + push·(D − D₋₁), which restores the variance that Boot leaves out.
     slope: float = 1.0  # On the second-order term: 0 is order 1, and 1 is order 2.
     overshoot: float = 0.0  # The result is D + overshoot·(D − D₋₁) at the last call.
 
@@ -46,12 +47,16 @@ class Recipe:
             weights = jump(bridge, s, t, w) + (gain - 1) * kept * residual(bridge, s)
             if i:
                 weights += self.slope * multistep(bridge, times[i - 1 : i + 1], t)
+            else:
+                weights += self.push * bridge.at(t).alpha * (ESTIMATE - PREVIOUS_ESTIMATE)
             rows.append(Row(s, weights))
         return [*rows, Row(times[-1], ESTIMATE + self.overshoot * (ESTIMATE - PREVIOUS_ESTIMATE))]
 
 
 def fast_recipe(nfe: int) -> Recipe:
-    return Recipe(first_sigma=0.84, last_sigma=0.05, boot_gain=0.94)
+    if nfe <= 2:
+        return Recipe(first_sigma=1.5, last_sigma=1.5, overshoot=0.5)
+    return Recipe(first_sigma=5 if nfe > 3 else 3, last_sigma=0.06 if nfe > 3 else 0.12, kept_gain=0.96, push=0.5, slope=0.6)
 
 
 def fast(bridge: Bridge, budget: Budget) -> list[Row]:
