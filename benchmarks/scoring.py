@@ -34,10 +34,14 @@ def _partners(samples: ImageSet, other: ImageSet) -> list[int]:
     return match(samples.names, aliases | places, f"image in {other.path}", both_ways=False)
 
 
-def _format(samples: ImageSet, size: tuple[int, int] | None, value_range: tuple[float, float] | None) -> ImageFormat:
-    """The samples' own size and channels; grey counts as RGB."""
-    pixels = samples.first().pixels
-    form = ImageFormat(3 if pixels.shape[2] == 1 else pixels.shape[2], size, value_range=value_range)
+def _format(
+    samples: ImageSet, scorer: Scorer, size: tuple[int, int] | None, value_range: tuple[float, float] | None
+) -> ImageFormat:
+    """The samples' own size and channels. Grey counts as RGB, and alpha as a channel only if it can hold data."""
+    pixels, has_alpha = samples.first()
+    as_data = has_alpha and scorer.extractor.any_channels and pixels[..., -1].min() < np.iinfo(pixels.dtype).max
+    channels = pixels.shape[2] - (has_alpha and not as_data)
+    form = ImageFormat(3 if channels == 1 else channels, size, value_range=value_range)
     if size:
         return form
     sizes = samples.sizes(form)
@@ -64,7 +68,7 @@ def score(
     first, *others = (ImageSet(Path(path), "single", limit) for path in paths)
     require(bool(others) == ("afd" in scorer.metrics), "AFD, and only AFD, takes --samples once for each replicate")
     truth = ImageSet(Path(reference), layout, limit)
-    form = _format(first, size, value_range)
+    form = _format(first, scorer, size, value_range)
     scorer.check(form, first.count, has_pairs=True)
     pairing = _partners(first, truth) if scorer.paired else None
     orders = [_partners(first, other) for other in others]

@@ -53,6 +53,10 @@ def open_model_and_images(flags: Flags, path: Path | None, *, built_in: int) -> 
     folder = open_folder(flags, path) if path else None
     options = {name: flags[name] for name in ("device", "precision", "fused")}
     model = load(flags["ckpt"], settings_file=flags["settings"], **options, **given_settings(flags))
+    from_i2sb = model.bridge.kind == "i2sb" and not model.network.conditioned
+    require(
+        not (from_i2sb and flags["masks"]), "--masks fills holes as DBIM does; I2SB needs sources with noise in them"
+    )
     labels = [entry.label for entry in folder.entries if entry.label is not None] if folder else []
     model.check_labels(torch.tensor(labels) if labels else None)
     return model, folder or _built_in(model, flags["limit"] or built_in), sized(model.image_format, flags)

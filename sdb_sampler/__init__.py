@@ -6,6 +6,7 @@ from .bridges import DDPM, EDM, I2SB, VE, VP, Bridge, Linear, Trigonometric, mak
 from .errors import InputError
 from .plan import Plan
 from .runtime.lazy import exports
+from .runtime.memory import keep_freed_memory
 from .samplers import SAMPLERS, make_plan
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ __all__ = [
     "Trigonometric",
     "find_images",
     "from_noise_predictor",
+    "keep_freed_memory",
     "make_bridge",
     "make_plan",
     "sample",

@@ -45,7 +45,7 @@ def main(source: Path | None, out: Path | None, sampler: str | None, plan_file: 
     plan = saved or model.make_plan(sampler, **options)
     plan.check_bridge(model.bridge)
     say(model)
-    say(f"Input: {images.description}" + ("" if source else " (no --input was given)"))
+    say(f"Input: {images.description}, {form}" + ("" if source else " (no --input was given)"))
     chosen = "".join(f", {name} {value}" for name, value in plan.options.items() if not isinstance(value, dict))
     say(f"Sampler: {plan.sampler}{chosen}; {plan.nfe} calls an image")
     out = out or Team.join().lead(lambda: unused(Path("samples")))

@@ -13,6 +13,7 @@ import click
 from .bridges import BRIDGES
 from .errors import InputError
 from .images.layouts import LAYOUTS
+from .runtime.memory import keep_freed_memory
 from .samplers.options import OPTIONS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -31,6 +32,7 @@ class Command(click.Command):
             raise click.UsageError(error.format_message()) from None
 
     def invoke(self, ctx: click.Context) -> Any:
+        keep_freed_memory()
         try:
             return super().invoke(ctx)
         except InputError as error:

@@ -39,7 +39,7 @@ class Noise:
         for stream, row in zip(self._streams, draws, strict=True):
             entropy = int.from_bytes(hashlib.sha256(f"{call}/{stream}".encode()).digest())
             np.random.Generator(np.random.PCG64(entropy)).standard_normal(dtype=np.float32, out=row)
-        noise = torch.from_numpy(draws).view(self._like.shape).to(self._like.device, non_blocking=True)
+        noise = torch.from_numpy(draws).view(self._like.shape).to(self._like.device, non_blocking=self._like.is_cuda)
         if call < _REMEMBERED_CALLS:  # Plans that run on one batch share their draws.
             self._drawn[call] = noise
         return noise

@@ -12,7 +12,7 @@ from sdb_sampler.samplers.options import OPTIONS
 
 from .scoring_flags import feature_flags, metric_flags, open_scorer
 
-DEMO_PAIRS = 192
+DEMO_PAIRS = 256
 
 
 def data_folder(given: dict[str, Any], data: Path | None) -> Path | None:
@@ -65,7 +65,7 @@ def sweep(data: Path | None, out: Path | None, metrics: list[str] | None, **give
     job = Sweep(model, images, cells, given["seeds"], given["afd_sources"], given["afd_samples"])
     scorer = None if given["dry_run"] else open_scorer(given, metrics)
     cost = job.cost(afd="afd" in (metrics or ()))
-    say(f"{model}\nData: {images.description}")
+    say(f"{model}\nData: {images.description}, {form}")
     calls = f"{cost.calls:,} network calls ({cost.unshared_calls:,} if cells shared none)"
     say(f"Cost: {len(cells)} cells, {cost.samples:,} samples, {calls}")
     if scorer:

@@ -36,7 +36,7 @@ def tune(data: Path | None, nfe: int, out: Path, **given: Any) -> None:
 
     model, images, form = open_model_and_images(given, data, built_in=_IMAGES)
     scorer = open_scorer(given)
-    say(f"{model}\nData: {images.description}")
+    say(f"{model}\nData: {images.description}, {form}")
     if given["imitate"] or not images.has_targets:
         say("Aiming at the samples of a many-call run, in place of targets")
     passed = {name: given[name] for name in ("minutes", "held_out", "imitate", "seed", "batch_size", "overwrite")}

@@ -49,7 +49,7 @@ class Extractor(ABC):
         """(batch, size) float32. A grey image scores as its three-channel copy."""
         levels = levels.expand(-1, 3, -1, -1) if levels.shape[1] == 1 else levels
         with exact_and_repeatable(self.device):
-            parts = levels.split(16 if self.device.type == "cpu" else 128)
+            parts = levels.split(8 if self.device.type == "cpu" else 128)
             features = torch.cat([self._features(part.to(self.device)) for part in parts]).float().cpu()
         require(features.isfinite().all(), f"the {self.name} features are not finite; check their weights")
         return features.numpy()

@@ -23,7 +23,12 @@ class PeerOps(PlainOps):
     def _convolve(self, x: Tensor, kernel: Filter, bias: Tensor | None) -> Tensor:
         if kernel.resampling == "up":
             x, kernel = F.interpolate(x, scale_factor=2), Filter(kernel.weight, "same")
-        return super()._convolve(x, kernel, bias)
+        return super()._convolve(x.contiguous(memory_format=self.layout), kernel, bias)
+
+    def linear(self, x: Tensor, kernel: Filter, bias: Tensor) -> Tensor:
+        """DDBM rearranges q, k and v for fused attention. DBIM, the float32 peer, leaves them transposed."""
+        qkv = super().linear(x, kernel, bias)
+        return qkv if self.dtype == torch.float32 else qkv.contiguous(memory_format=torch.channels_last)
 
     def _normalise(self, x: Tensor, gain: Tensor, shift: Tensor, silu: bool) -> Tensor:
         if gain.dim() == 1:

@@ -14,6 +14,7 @@ import torch.nn.functional as F
 
 from ddbm_compat.adm import AdmNetwork
 from ddbm_compat.precision import exact_and_repeatable
+from sdb_sampler import keep_freed_memory
 
 from .baselines import BASELINES, baseline
 from .layouts import layout, seeded_weights
@@ -65,6 +66,7 @@ def time_variant(name: str, variant: str, batches: Sequence[int], device: torch.
     if variant in BASELINES:
         network, flags = baseline(variant, weights, architecture, device), nullcontext()
     else:
+        keep_freed_memory()  # As the commands do.
         fused = variant == "fused"
         network = AdmNetwork(weights, architecture, device, "fp16" if fused else variant, fused=fused)
         flags = exact_and_repeatable(device)  # type: ignore[assignment]

@@ -16,7 +16,16 @@ from ..sweeps.sweep import Sweep
 from ..text import figure
 
 YARDSTICK_CALLS = 20
-PUBLISHED = ("dbim", "dbim:order=3", "sdb:eta=0", "sdb:eta=0.3", "markov", "dbmsolver:midpoint=log-snr", "ddbm")
+PUBLISHED = (
+    "dbim",
+    "dbim:order=3",
+    "sdb:eta=0",
+    "sdb:eta=0.3",
+    "sdb:eta=1",
+    "markov",
+    "dbmsolver:midpoint=log-snr",
+    "ddbm",
+)
 _LEAST_DIVERSITY = 0.9
 
 

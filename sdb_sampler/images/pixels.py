@@ -30,6 +30,10 @@ class ImageFormat:
             low, high = self.value_range
             require(-math.inf < low < high < math.inf, f"the value range must rise, not run from {low:g} to {high:g}")
 
+    def __str__(self) -> str:
+        size = "at {}x{}".format(*self.size) if self.size else "each at its own size"
+        return size + (", values {:g} to {:g}".format(*self.value_range) if self.value_range else "")
+
     def span(self, dtype: np.dtype) -> tuple[float, float]:
         return self.value_range if self.value_range and dtype != np.uint8 else (0, 255)
 

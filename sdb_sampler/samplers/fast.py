@@ -54,13 +54,16 @@ class Recipe:
 
 
 def fast_recipe(nfe: int) -> Recipe:
+    """Chosen on two 32 px VP checkpoints, from their tuned plans; docs/tuning.md has the method."""
     if nfe <= 2:
-        return Recipe(first_sigma=1.5, last_sigma=1.5, overshoot=0.5)
-    return Recipe(first_sigma=5 if nfe > 3 else 3, last_sigma=0.06 if nfe > 3 else 0.12, kept_gain=0.96, push=0.5, slope=0.6)
+        return Recipe(first_sigma=2.0, last_sigma=2.0, overshoot=0.3)
+    if nfe == 3:
+        return Recipe(first_sigma=3.0, last_sigma=0.11, kept_gain=0.9, push=0.55)
+    return Recipe(first_sigma=4.5, last_sigma=0.045, bend=0.1, kept_gain=0.94, push=0.6, slope=0.6)
 
 
 def fast(bridge: Bridge, budget: Budget) -> list[Row]:
-    """Boot straight to a middling noise level, take second-order steps, and return the last estimate."""
+    """Boot straight to the noise level at which colours are settled, take second-order steps, and return the last estimate."""
     require(budget.untouched, "the fast sampler chooses its own times; `sdb-bench tune` searches for others")
     recipe = fast_recipe(budget.nfe)
     return recipe.rows(bridge, recipe.times(bridge, budget.nfe))

@@ -174,8 +174,9 @@ def test_grey_images_score_as_their_three_channel_copies():
     for name, indices in (("a", range(4)), ("b", range(4, 8))):
         bags(f"{name}1", indices, lambda pixels: pixels[..., 0])
         bags(f"{name}3", indices, lambda pixels: pixels[..., [0, 0, 0]])
+    bags("a4", range(4), lambda pixels: Image.fromarray(pixels[..., 0]).convert("RGBA"))
     grey, colour = (scores(f"--samples a{n} --reference b{n} --features random --metrics mse") for n in (1, 3))
-    assert grey == colour
+    assert grey == colour == scores("--samples a4 --reference b3 --features random --metrics mse")
 
 
 def test_a_reference_of_mixed_sizes_is_resized_to_the_samples():
