@@ -19,7 +19,7 @@ def require(condition: object, message: str) -> None:
 def first_line(error: BaseException) -> str:
     """A library's error, short enough to quote in ours."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-    return lines[0][:200] if lines else type(error).__name__
+    return lines[0].split(". ")[0][:200] if lines else type(error).__name__
 
 
 def some(names: list[str], most: int = 3) -> str:

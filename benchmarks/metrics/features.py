@@ -23,6 +23,7 @@ from sdb_sampler.runtime.files import file_digest
 from ..choices import FEATURES, PROTOCOLS
 
 DINOV2 = "facebook/dinov2-small"
+_DINOV2_FILES = ("config.json", "model.safetensors")
 _INCEPTION_DIGEST = "6726825d"  # The start of the official file's SHA-256, as its name says.
 
 
@@ -113,20 +114,18 @@ class Dinov2(Extractor):
 
     def __init__(self, device: torch.device, weights: Path | None, precision: str) -> None:
         require(find_spec("transformers"), "--features dinov2 needs transformers: `pip install transformers`")
-        from huggingface_hub import snapshot_download
-        from huggingface_hub.utils.tqdm import disable_progress_bars
+        from huggingface_hub import hf_hub_download
         from transformers import Dinov2Model
         from transformers.utils.logging import disable_progress_bar
 
         super().__init__(device)
         disable_progress_bar()
-        disable_progress_bars()
         try:
-            folder = weights or Path(snapshot_download(DINOV2, allow_patterns=["config.json", "model.safetensors"]))
-            digest = hashlib.sha256(
-                "".join(file_digest(folder / f) for f in ("config.json", "model.safetensors")).encode()
+            files = [weights / name if weights else Path(hf_hub_download(DINOV2, name)) for name in _DINOV2_FILES]
+            digest = hashlib.sha256("".join(map(file_digest, files)).encode())
+            model, report = Dinov2Model.from_pretrained(
+                files[0].parent, dtype=DTYPES[precision], output_loading_info=True
             )
-            model, report = Dinov2Model.from_pretrained(folder, dtype=DTYPES[precision], output_loading_info=True)
             require(not report["missing_keys"], "they are another model's")
         except Exception as error:  # The hub's client raises its own errors, its HTTP library's and the system's.
             raise InputError(

@@ -152,6 +152,8 @@ class Sweep:
         require(
             self.images.has_targets or reference, "the data has no targets; give --layout, --targets or --reference"
         )
+        setups = team.gather(digest([self.model.record(), scorer.identities]))
+        require(len(set(setups)) == 1, "the processes differ in weights, settings or precision; give --precision")
         outside = ImageSet(Path(reference)) if reference else None
 
         with Prepared(self.images, form, team, progress=progress) as data, team.holding(out / "cache"):

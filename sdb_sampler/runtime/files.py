@@ -58,6 +58,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def check_format(data: dict[str, Any], newest: int, path: Path) -> None:
     version = data.get("format", 1)
+    require(type(version) in (int, float), f"the format in {path} must be a number without quotes, not {version!r}")
     require(version in range(1, newest + 1), f"{path} has format {version!r}; this release reads up to {newest}")
 
 

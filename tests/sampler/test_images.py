@@ -101,10 +101,12 @@ def test_awkward_names_all_get_their_own_output():
     assert np.array_equal(pixels_of("out/sub/x.png"), bag(2))
 
 
-def test_an_unreadable_file_is_named_before_any_sampling():
+@pytest.mark.parametrize("kind", ["png", "jpg", "tif", "webp"])
+def test_a_truncated_file_is_named_before_any_sampling(kind):
     folder = write_pairs("in", 40)
-    (folder / "37_AB.png").write_bytes((folder / "37_AB.png").read_bytes()[:200])
-    with pytest.raises(sdb.InputError, match=r"37_AB\.png"):
+    path = save(folder / f"99_AB.{kind}", bag(size=(128, 64)))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    with pytest.raises(sdb.InputError, match=f"99_AB.{kind}"):
         through(folder, model=lambda *_: pytest.fail("sampling started"))
     assert not Path("out").exists()
 
