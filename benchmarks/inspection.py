@@ -1,5 +1,6 @@
 """Finds the settings that a state dict leaves open, by how well each candidate denoises a few pairs."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
@@ -19,6 +20,7 @@ from ddbm_compat.unet.network import ATTENTION_ORDERS
 from sdb_sampler.bridges import constants_of
 from sdb_sampler.denoisers import constrained
 from sdb_sampler.errors import require
+from sdb_sampler.grids import solve
 from sdb_sampler.images.collections import Collection
 from sdb_sampler.images.pixels import ImageFormat
 from sdb_sampler.images.prepared import Batch, Prepared
@@ -27,7 +29,7 @@ from sdb_sampler.runtime.devices import Batcher
 from sdb_sampler.runtime.progress import bar
 
 MARGIN = 1.1  # A setting is called when every other value gives at least this many times the error.
-_SIGMAS = (0.05, 0.15, 0.5, 1.5)  # The noise levels γ/α at which each candidate is tried.
+_SIGMAS = (0.05, 0.15, 0.5, 1.5)  # The noise levels, relative to the target, at which each candidate is tried.
 _NETWORK = ("attention_order", "head_width")
 _TRAINING: tuple[dict[str, Any], ...] = (
     {"bridge": "vp", "scalings": "ddbm"},
@@ -36,6 +38,9 @@ _TRAINING: tuple[dict[str, Any], ...] = (
     {"bridge": "ve", "T": 20.0, "t_min": 0.0005, "scalings": "ddbm"},
     {"bridge": "ve", "T": 80.0, "t_min": 0.002, "scalings": "simple"},
     {"bridge": "linear", "gamma_max": 0.125, "scalings": "ecsi"},
+    {"bridge": "linear", "gamma_max": 0.125, "scalings": "ecsi", "boot_noise": 0.5},
+    {"bridge": "linear", "gamma_max": 0.125, "scalings": "ddbm", "cov": 0.125},  # As the SDB paper prints it.
+    {"bridge": "linear", "gamma_max": 0.125, "scalings": "ddbm", "cov": 0.125, "boot_noise": 0.5},
     {"bridge": "linear", "gamma_max": 0.5, "scalings": "ecsi"},
     {"bridge": "linear", "gamma_max": 1.0, "scalings": "ecsi"},
     {"bridge": "i2sb", "beta_max": 0.3, "scalings": "i2sb"},
@@ -99,7 +104,7 @@ def candidates(checkpoint: Checkpoint, fixed: Mapping[str, Any], known: Settings
             "attention_order": "qkv-first" if widths == {head} else order,
             "head_width": head,
         }
-        values = covariance | training | rest | dict(fixed)
+        values = {"bridge": training["bridge"], "boot_noise": 0.0} | covariance | training | rest | dict(fixed)
         if all(name in constants_of(values["bridge"]) for name in values.keys() & set(CONSTANTS)):
             yield values
 
@@ -108,13 +113,18 @@ def _error(model: Model, data: Prepared) -> float:
     """Corrupts each target as the model's own bridge would, and sees how near the estimate comes back."""
     bridge, (black, white) = model.bridge, model.pixel_range
 
+    def signal(t: float) -> float:
+        """The target's weight over all the noise that hides it."""
+        alpha, beta, gamma = bridge.at(t)
+        return alpha / math.hypot(gamma, beta * model.scalings.boot_noise)
+
     def errors(batch: Batch) -> np.ndarray:
         pair = batch.source, data.form.to_tensor(batch.targets)
         source, target = (black + (white - black) * x.to(model.device) for x in pair)
         noise, denoise = Noise(source, batch.keys, 0), constrained(model, None, batch.mask, batch.labels)
         anchor, found = source + model.scalings.boot_noise * noise(0), []
         for call, sigma in enumerate(_SIGMAS, 1):
-            t = bridge.time_at(-np.log(sigma * (white - black) / 2))
+            t = solve(signal, 2 / (sigma * (white - black)), bridge.t_min, bridge.T)
             alpha, beta, gamma = bridge.at(t)
             estimate = denoise(alpha * target + beta * anchor + gamma * noise(call), t, source)
             found.append(((estimate - target) / (white - black)).square().mean((1, 2, 3)))
