@@ -15,7 +15,12 @@ from .precision import DTYPES
 from .settings import Setting, Settings
 
 _WEIGHTS = ("diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.bin")
-_SUPPORTED = {"beta_schedule": "linear", "prediction_type": "epsilon", "trained_betas": None, "clip_sample": True}
+_SUPPORTED: dict[str, Any] = {
+    "beta_schedule": "linear",
+    "prediction_type": "epsilon",
+    "trained_betas": None,
+    "clip_sample": True,
+}
 _SUPPORTED |= {"clip_sample_range": 1, "thresholding": False, "rescale_betas_zero_snr": False}
 
 

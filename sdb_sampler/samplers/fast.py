@@ -63,7 +63,7 @@ def fast_recipe(nfe: int) -> Recipe:
 
 
 def fast(bridge: Bridge, budget: Budget) -> list[Row]:
-    """Boot straight to the noise level at which colours are settled, take second-order steps, and return the last estimate."""
+    """Boot straight to where colours are decided, take second-order steps, and return the last estimate."""
     require(budget.untouched, "the fast sampler chooses its own times; `sdb-bench tune` searches for others")
     recipe = fast_recipe(budget.nfe)
     return recipe.rows(bridge, recipe.times(bridge, budget.nfe))
