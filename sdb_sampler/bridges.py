@@ -119,6 +119,7 @@ class ProcessBridge(Bridge):
 
 def _preserving(exponent: float, rate: float) -> Process:
     """The variance-preserving process with 1 + ρ² = exp(exponent)."""
+    require(exponent < 500, "the bridge's β constants are so large that its noise level overflows")
     return Process(math.exp(-exponent / 2), -rate / 2, math.expm1(exponent), rate * math.exp(exponent))
 
 

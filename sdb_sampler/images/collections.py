@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import require
+from ..errors import MAX_BUILT_IN, require
 from .codec import Decoded
 from .pixels import ImageFormat
 from .sketches import draw_pair
@@ -36,13 +36,18 @@ class Collection(ABC):
         return len(self.names)
 
 
+def _numbered(stem: str, count: int) -> list[str]:
+    require(0 < count <= MAX_BUILT_IN, f"the limit must be from 1 to {MAX_BUILT_IN:,} built-in inputs, not {count:,}")
+    return [f"{stem}_{index:04d}" for index in range(count)]
+
+
 class Sketches(Collection):
     """Drawn bags, each with a target. The demo model was not trained on these."""
 
     has_targets = True
 
     def __init__(self, count: int) -> None:
-        self.names = [f"sketch_{index:04d}" for index in range(count)]
+        self.names = _numbered("sketch", count)
         self.description = f"{count:,} built-in sketches"
 
     def read(self, index: int, form: ImageFormat) -> Example:
@@ -55,7 +60,7 @@ class Blanks(Collection):
     """Empty sources, for a plain diffusion model that takes none."""
 
     def __init__(self, count: int) -> None:
-        self.names = [f"sample_{index:04d}" for index in range(count)]
+        self.names = _numbered("sample", count)
         self.description = f"{count:,} draws of pure noise"
 
     def read(self, index: int, form: ImageFormat) -> Example:

@@ -115,6 +115,7 @@ def test_lpips_and_mse_agree_with_torchmetrics(monkeypatch):
 
 def test_dinov2_is_the_pooled_output_on_imagenet_normalised_pixels():
     transformers = pytest.importorskip("transformers")
+    assert "--feature-weights" in refuse("sdb-bench sweep --features dinov2 --feature-weights nowhere")
     torch.manual_seed(0)
     model = transformers.Dinov2Model(
         transformers.Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2)
@@ -207,7 +208,6 @@ def test_missing_feature_weights_stop_a_sweep_before_it_samples(monkeypatch, tmp
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     monkeypatch.setattr(features.torch.hub, "download_url_to_file", offline)
     assert "--feature-weights" in refuse("sdb-bench sweep --features inception")
-    assert "--feature-weights" in refuse("sdb-bench sweep --features dinov2 --feature-weights nowhere")
     assert not Path("runs").exists()
 
 

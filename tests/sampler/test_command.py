@@ -105,6 +105,8 @@ def test_results_are_not_overwritten_unasked():
         ("--sampler ddbm --eta 0.3", "does not use eta"),
         ("--size 0", "working size"),
         ("--size 99999", "working size"),
+        ("--limit 2000000", "from 1 to 1,000,000"),
+        ("--set beta_d=1e6", "overflows"),
         ("--samples 0", "samples must be"),
         ("--device cuda:99", "not available"),
         ("--device cpu --precision fp8", "needs Triton and a CUDA GPU"),
