@@ -11,7 +11,7 @@ from matplotlib.ticker import LogFormatter, NullLocator
 from .grid import describe
 from .tables import Cell, Table
 
-_MARKERS = "os^Dv<P"  # Seven against ten colours, so that no pair recurs within 70 lines.
+_MARKERS, _LINES = "os^Dv<>PX*", ("-", "--", ":", "-.")  # Colours and markers recur after ten lines.
 
 
 def _plot(table: Table, axis: str, point: Callable[[Cell], tuple[str, float] | None]) -> bytes | None:
@@ -29,7 +29,9 @@ def _plot(table: Table, axis: str, point: Callable[[Cell], tuple[str, float] | N
             for i, name in enumerate(names):
                 line = sorted((x, c["score"], c.get("score_std", 0)) for (label, x), c in panel if label == name)
                 if line:
-                    handles[name] = axes.errorbar(*zip(*line, strict=True), color=f"C{i}", marker=_MARKERS[i % 7], ms=4)
+                    handles[name] = axes.errorbar(
+                        *zip(*line, strict=True), color=f"C{i}", marker=_MARKERS[i % 10], ls=_LINES[i // 10 % 4], ms=4
+                    )
             ticks = sorted({x for (_, x), _ in panel})
             axes.set(title=task, xlabel=axis, ylabel=table.metric, xscale="linear" if axis == "η" else "log")
             if all(cell["score"] > 0 for _, cell in panel):

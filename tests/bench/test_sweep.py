@@ -113,11 +113,12 @@ def test_a_wider_grid_reuses_cells_and_keeps_the_table_it_replaces():
     assert table("run") == table("fresh")
 
 
-@pytest.mark.parametrize("change", ["weights", "source", "target", "--set cov=0.1", "--seed 1", "--precision fp16"])
+@pytest.mark.parametrize("change", ["weights", "source", "target", "--set cov=0.1", "--seed 1", "--precision bf16"])
 def test_nothing_stale_is_reused(change):
     shutil.copy(DEMO, "vp.pt")
     write_pairs("pairs", 3, 8)
     line = "sdb-bench sweep --ckpt vp.pt --data pairs --features random --sampler dbim --nfe 3 --metrics mse"
+    line += " --precision fp32"
     run(f"{line} --out run")
     before = table("run")
     if change == "weights":

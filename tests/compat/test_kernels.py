@@ -10,6 +10,7 @@ import torch
 
 pytest.importorskip("triton")
 
+from ddbm_compat.precision import exact_and_repeatable
 from ddbm_compat.unet.architecture import Architecture
 from ddbm_compat.unet.fused import FP8, Fp8Ops, FusedOps
 from ddbm_compat.unet.network import UNet
@@ -22,8 +23,10 @@ PLAIN, FUSED = PlainOps(torch.float32), FusedOps(torch.float16)
 
 
 @pytest.fixture(autouse=True)
-def seed():
+def seeded_and_without_tf32():
     torch.manual_seed(0)
+    with exact_and_repeatable(torch.device(DEVICE)):
+        yield
 
 
 def feature_map(*shape):
