@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sdb_sampler.errors import InputError, require
+from sdb_sampler.images.folders import StrPath
 from sdb_sampler.images.listing import match
 from sdb_sampler.images.pixels import ImageFormat
 from sdb_sampler.runtime.progress import bar
@@ -18,9 +19,7 @@ from sdb_sampler.runtime.progress import bar
 from .metrics.rows import Parked
 from .metrics.scorer import FEATURES, Scorer
 from .metrics.sets import BLOCK, ImageSet
-from .metrics.statistics import Blocks, feature_distances
-
-StrPath = str | PathLike[str]
+from .metrics.statistics import Blocks, average_feature_distance
 
 
 def _partners(samples: ImageSet, other: ImageSet) -> list[int]:
@@ -91,7 +90,6 @@ def score(
         against = stored or scorer.reference(features(truth).__iter__, truth.count, paired=paired)
         scores = scorer.score(rows.__getitem__, first.count, against)
         if others:
-            replicates = zip(rows[FEATURES], *map(features, others, orders), strict=True)
-            scores["afd"] = float(np.concatenate([feature_distances(np.stack(each)) for each in replicates]).mean())
+            scores["afd"] = average_feature_distance([rows[FEATURES], *map(features, others, orders)])
     about = {"features": scorer.extractor.name, "metric": scorer.extractor.label, "samples": first.count}
     return scores | about | {"reference_samples": against.count, "too_few": scorer.too_few(first.count, against)}

@@ -20,8 +20,10 @@ _SUPPORTED: dict[str, Any] = {
     "prediction_type": "epsilon",
     "trained_betas": None,
     "clip_sample": True,
+    "clip_sample_range": 1,
+    "thresholding": False,
+    "rescale_betas_zero_snr": False,
 }
-_SUPPORTED |= {"clip_sample_range": 1, "thresholding": False, "rescale_betas_zero_snr": False}
 
 
 class DiffusersNetwork(Network):

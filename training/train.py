@@ -5,7 +5,6 @@
 The objective is Eq. 14 of the SDB paper, with the scalings and weight of Eqs. 93 and 94.
 """
 
-import json
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +16,7 @@ from torch import Tensor
 from tqdm import trange
 
 from ddbm_compat.scalings import Scalings
+from ddbm_compat.settings import settings_path, write_settings
 from ddbm_compat.unet.architecture import Architecture
 from ddbm_compat.unet.network import UNet
 from ddbm_compat.unet.plain import PlainOps
@@ -126,9 +126,9 @@ def main(
     torch.manual_seed(seed)
     scalings = Scalings(make_bridge(kind, **dict(constants)), cov=cov, boot_noise=boot_noise)
     torch.save(train(scalings, steps, batch_size, pairs, compiled), out)
-    settings = {"format": 1, "bridge": kind, **dict(constants), "scalings": "ddbm", "cov": cov}
+    settings = {"bridge": kind, **dict(constants), "scalings": "ddbm", "cov": cov}
     settings |= {"boot_noise": boot_noise, "size": SIZE, "source": "edges"}
-    out.with_suffix(".sdb.json").write_text(json.dumps(settings, indent=2) + "\n")
+    write_settings(settings_path(out), settings)
 
 
 if __name__ == "__main__":

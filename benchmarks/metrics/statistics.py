@@ -1,6 +1,6 @@
 """Scores of sets of features. Sets arrive in blocks of rows, so that memory does not grow with them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -98,8 +98,11 @@ def inception_score(blocks: Blocks, logits: Callable[[np.ndarray], Tensor]) -> f
     return float(np.mean([isc_features_to_metric(logits(rows), 1, False)[KEY_METRIC_ISC_MEAN] for rows in chunks]))
 
 
-def feature_distances(replicates: np.ndarray) -> np.ndarray:
-    """For (samples, sources, size) features, each source's mean distance between its samples. Their mean is AFD."""
-    by_source = torch.from_numpy(replicates).double().transpose(0, 1)
-    distances = torch.cdist(by_source, by_source, compute_mode="donot_use_mm_for_euclid_dist")
-    return (distances.sum((1, 2)) / (len(replicates) * (len(replicates) - 1))).numpy()
+def average_feature_distance(replicates: Sequence[Blocks], sources: int | None = None) -> float:
+    """AFD (Eq. 13) over the first `sources`. Each replicate holds one sample of every source, in equal blocks."""
+    means = []
+    for blocks in zip(*replicates, strict=True):
+        by_source = torch.from_numpy(np.stack(blocks)).double().transpose(0, 1)
+        distances = torch.cdist(by_source, by_source, compute_mode="donot_use_mm_for_euclid_dist")
+        means.append((distances.sum((1, 2)) / (len(blocks) * (len(blocks) - 1))).numpy())
+    return float(np.concatenate(means)[:sources].mean())

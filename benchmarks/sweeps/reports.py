@@ -1,12 +1,11 @@
 """Writes the tables and plots of one or more sweeps, and keeps any that they replace."""
 
-import json
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
 from sdb_sampler.errors import require
-from sdb_sampler.runtime.files import exclusive, unused, write_bytes
+from sdb_sampler.runtime.files import exclusive, to_json, unused, write_bytes
 
 from ..text import to_csv, to_latex, to_markdown
 from .plots import plots
@@ -22,7 +21,7 @@ def write_reports(sweeps: Sequence[Results], out: Path, pictures: Mapping[str, b
     texts = {"results.csv": to_csv(table.long()), "table2.csv": to_csv(table.wide())}
     texts |= {"table2.md": table.render(to_markdown).encode(), "table2.tex": table.render(to_latex).encode()}
     if len(sweeps) == 1:
-        texts[FILE] = (json.dumps(sweeps[0].to_dict(), indent=2) + "\n").encode()
+        texts[FILE] = to_json(sweeps[0].to_dict())
     files = texts | plots(table) | dict(pictures or {})
     present, earlier = [name for name in (*texts, *_PICTURES) if (out / name).exists()], None
     if any(name in texts and (out / name).read_bytes() != texts[name] for name in present):

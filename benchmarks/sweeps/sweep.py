@@ -9,7 +9,6 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from ddbm_compat import Model
@@ -28,7 +27,7 @@ from sdb_sampler.sharing import Run, count_calls
 
 from ..metrics.scorer import FEATURES, Reference, Scorer
 from ..metrics.sets import ImageSet
-from ..metrics.statistics import feature_distances
+from ..metrics.statistics import average_feature_distance
 from .grid import Cell, describe
 from .published import compare
 from .reports import write_reports
@@ -109,8 +108,7 @@ class Sweep:
         if "afd" in work.scorer.metrics:
             chunks = [chunk for chunk in work.data.chunks if chunk.start < self.afd_sources]
             replicates = [work.rows(run._replace(replicate=r), FEATURES, chunks) for r in range(self.afd_samples)]
-            distances = [feature_distances(np.stack(each)) for each in zip(*replicates, strict=True)]
-            scores["afd"] = float(np.concatenate(distances)[: self.afd_sources].mean())
+            scores["afd"] = average_feature_distance(replicates, self.afd_sources)
         return scores
 
     def _row(self, work: Work, cell: Cell, reference: Reference) -> dict[str, Any]:

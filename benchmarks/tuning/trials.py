@@ -13,7 +13,7 @@ from sdb_sampler.images.prepared import Batch, Prepared
 from sdb_sampler.runtime.devices import Batcher
 
 from ..metrics.scorer import Scorer
-from ..metrics.statistics import Gaussian, feature_distances
+from ..metrics.statistics import Gaussian, average_feature_distance
 
 
 class Trial(NamedTuple):
@@ -52,5 +52,5 @@ class Trials:
 
     def __call__(self, plan: Plan) -> Trial:
         first, second = self._features(plan, self._all, 0), self._features(plan, self._twice, 1)
-        afds = [feature_distances(np.stack([a[: len(b)], b])).mean() for a, b in zip(first, second, strict=True)]
-        return Trial(self._reference.frechet(Gaussian.fit(first[:1])), *map(float, afds))
+        afds = [average_feature_distance([[a[: len(b)]], [b]]) for a, b in zip(first, second, strict=True)]
+        return Trial(self._reference.frechet(Gaussian.fit(first[:1])), *afds)

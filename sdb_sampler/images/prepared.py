@@ -3,7 +3,6 @@
 import hashlib
 import pickle
 import tempfile
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple, Self, TypeVar
@@ -67,7 +66,7 @@ class Prepared:
         self.images, self.form = images, form
         self.chunks = chunks_of(len(images))
         self.own_chunks = self.chunks[team.rank :: team.size]
-        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._places: dict[int, int] = {}
         try:
             shares = team.gather(self._decode_own(progress and team.leads))
@@ -126,9 +125,8 @@ class Prepared:
         return summaries, failures
 
     def example(self, index: int) -> Example:
-        with self._lock:
-            self._file.seek(self._places[index])
-            return pickle.load(self._file)
+        self._file.seek(self._places[index])
+        return pickle.load(self._file)
 
     def batch(self, indices: Sequence[int]) -> Batch:
         examples = [self.example(index) for index in indices]

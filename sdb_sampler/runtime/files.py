@@ -35,8 +35,12 @@ def write_bytes(path: Path, data: bytes, *, durable: bool = True) -> None:
         file.write(data)
 
 
+def to_json(data: Any) -> bytes:
+    return (json.dumps(data, indent=2) + "\n").encode()
+
+
 def write_json(path: Path, data: Any) -> None:
-    write_bytes(path, (json.dumps(data, indent=2) + "\n").encode())
+    write_bytes(path, to_json(data))
 
 
 def read_json(path: Path) -> dict[str, Any]:
