@@ -1,4 +1,4 @@
-"""Trains a demo-sized denoiser on drawn bags, and saves it in DDBM's format with a settings file.
+"""Trains a small denoiser on drawn bags or on a folder of pairs, and saves it in DDBM's format with a settings file.
 
     python training/train.py --out demo_vp.pt
 
@@ -20,11 +20,13 @@ from ddbm_compat.settings import settings_path, write_settings
 from ddbm_compat.unet.architecture import Architecture
 from ddbm_compat.unet.network import UNet
 from ddbm_compat.unet.plain import PlainOps
+from sdb_sampler import ImageFormat, find_images
 from sdb_sampler.bridges import BRIDGES, VE, make_bridge
+from sdb_sampler.flags import ListOf
 from sdb_sampler.images.sketches import draw_pair
 
-SIZE = 32
 TRAINING_SERIES = 1  # The commands draw series 0, so they never meet a training pair.
+DRAWN_PAIRS = 10_000
 ZERO_AT_START = ("out_layers.3.weight", "proj_out.weight", "out.2.weight")
 
 
@@ -55,13 +57,23 @@ def noisy_batch(scalings: Scalings, source: Tensor, target: Tensor) -> tuple[Ten
     return torch.cat([c_in * x, source], 1), c_noise.flatten(), (target - c_skip * x) / c_out
 
 
-def train(scalings: Scalings, steps: int, batch: int, pairs: int, compiled: bool) -> dict[str, Tensor]:
+def read_pairs(folder: Path | None, size: int, count: int | None) -> np.ndarray:
+    """(pairs, 2, size, size, 3) pixels: the first `count` in `folder`, or else drawn bags."""
+    if folder is None:
+        return np.array([draw_pair(TRAINING_SERIES, index, (size, size)) for index in range(count or DRAWN_PAIRS)])
+    images = find_images(folder, limit=count)
+    form = ImageFormat(size=(size, size))
+    examples = (images.read(index, form) for index in range(len(images)))
+    return np.array([(example.source, example.target) for example in examples])
+
+
+def train(
+    scalings: Scalings, architecture: Architecture, pairs: np.ndarray, steps: int, batch: int, compiled: bool
+) -> dict[str, Tensor]:
     """The moving average of the weights, in float16."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    architecture = Architecture(32, (32, 64, 64), depth=1, attention=(2,))
     shapes, weights = architecture.shapes(), initial_weights(architecture, device)
-    drawn = np.array([draw_pair(TRAINING_SERIES, index, (SIZE, SIZE)) for index in range(pairs)])
-    data = torch.from_numpy(drawn).permute(1, 0, 4, 2, 3).to(device)
+    data = torch.from_numpy(pairs).permute(1, 0, 4, 2, 3).to(device)
 
     def loss(inputs: Tensor, c_noise: Tensor, wanted: Tensor) -> Tensor:
         unet = UNet({k: w.view(shapes[k]) for k, w in weights.items()}, architecture, ops, device=device)
@@ -81,7 +93,7 @@ def train(scalings: Scalings, steps: int, batch: int, pairs: int, compiled: bool
     average = {key: weight.detach().clone() for key, weight in weights.items()}
     progress, recent = trange(steps, unit="step", mininterval=5), 0.0
     for step in progress:
-        source, target = data[:, torch.randint(pairs, (batch,))] / 127.5 - 1
+        source, target = data[:, torch.randint(len(pairs), (batch,))] / 127.5 - 1
         value = step_loss(*noisy_batch(scalings, source, target))
         value.backward()
         torch.nn.utils.clip_grad_norm_(weights.values(), 1.0)
@@ -105,7 +117,11 @@ def train(scalings: Scalings, steps: int, batch: int, pairs: int, compiled: bool
 @click.option("--cov", default=0.0, help="The covariance of source and target in the scalings.")
 @click.option("--steps", type=click.IntRange(1), default=4000)
 @click.option("--batch-size", type=click.IntRange(1), default=32)
-@click.option("--pairs", type=click.IntRange(1), default=10_000, help="How many pairs to draw.")
+@click.option("--data", type=click.Path(path_type=Path), help="A folder of pairs.  [default: drawn bags]")
+@click.option("--source", default="edges", help="A word for what the sources are.")
+@click.option("--pairs", type=click.IntRange(1), help=f"How many to use.  [default: all, or {DRAWN_PAIRS} drawn]")
+@click.option("--size", type=click.IntRange(8), default=32)
+@click.option("--widths", type=ListOf(int), default="32,64,64", help="Channels at each level; the last has attention.")
 @click.option("--seed", default=0)
 @click.option("--compile/--no-compile", "compiled", default=True, help="Use torch.compile.")
 def main(
@@ -116,7 +132,11 @@ def main(
     cov: float,
     steps: int,
     batch_size: int,
-    pairs: int,
+    data: Path | None,
+    source: str,
+    pairs: int | None,
+    size: int,
+    widths: list[int],
     seed: int,
     compiled: bool,
 ) -> None:
@@ -125,9 +145,10 @@ def main(
     out.parent.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(seed)
     scalings = Scalings(make_bridge(kind, **dict(constants)), cov=cov, boot_noise=boot_noise)
-    torch.save(train(scalings, steps, batch_size, pairs, compiled), out)
+    architecture = Architecture(widths[0], tuple(widths), depth=1, attention=(len(widths) - 1,))
+    torch.save(train(scalings, architecture, read_pairs(data, size, pairs), steps, batch_size, compiled), out)
     settings = {"bridge": kind, **dict(constants), "scalings": "ddbm", "cov": cov}
-    settings |= {"boot_noise": boot_noise, "size": SIZE, "source": "edges"}
+    settings |= {"boot_noise": boot_noise, "size": size, "source": source}
     write_settings(settings_path(out), settings)
 
 
