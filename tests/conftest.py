@@ -1,7 +1,12 @@
 import os
+import sys
+from pathlib import Path
 
 import pytest
 import torch
+
+# Last on the path, so that it supplies `tests` and `training` but does not hide the installed packages.
+sys.path.append(str(Path(__file__).parents[1]))
 
 # Without a GPU, Triton's interpreter runs the kernels. The variable is read when they are imported.
 if not torch.cuda.is_available():

@@ -79,3 +79,12 @@ def test_fast_beats_the_published_samplers_on_the_demo():
     run("sdb-bench sweep --limit 48 --sampler fast,dbim,sdb,markov,dbmsolver --eta 0.3,1 --nfe 4 --out run")
     fast, *published = pd.read_csv("run/results.csv").score
     assert fast < min(published)
+
+
+def test_tuning_sees_the_diversity_that_noise_brings(monkeypatch):
+    trials, call = [], Trials.__call__
+    monkeypatch.setattr(Trials, "__call__", lambda self, plan: trials.append(call(self, plan)) or trials[-1])
+    run(f"{TUNE} --minutes 1e-9")
+    (yardstick,) = trials
+    assert yardstick.afd > 0.1
+    assert yardstick.pixel_afd > 10
