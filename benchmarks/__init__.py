@@ -9,13 +9,15 @@ if TYPE_CHECKING:
     from .metrics.scorer import Scorer
     from .scoring import score
     from .sweeps.grid import make_grid
+    from .sweeps.outside import Outside
     from .sweeps.results import Results
     from .sweeps.sweep import Sweep
     from .tuning.search import tune
 else:
-    __getattr__ = exports(
+    __getattr__, __dir__ = exports(
         __name__,
         {
+            "Outside": "sweeps.outside",
             "Results": "sweeps.results",
             "Scorer": "metrics.scorer",
             "Sweep": "sweeps.sweep",
@@ -26,4 +28,4 @@ else:
         },
     )
 
-__all__ = ["Results", "Scorer", "Sweep", "load_extractor", "make_grid", "score", "tune"]
+__all__ = ["Outside", "Results", "Scorer", "Sweep", "load_extractor", "make_grid", "score", "tune"]

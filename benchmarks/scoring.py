@@ -1,95 +1,162 @@
 """Scores samples that any program made: what `sdb-bench score` does."""
 
-import re
+import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from os import PathLike
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from torch import Tensor
 
-from sdb_sampler.errors import InputError, require
-from sdb_sampler.images.folders import StrPath
-from sdb_sampler.images.listing import match
+from sdb_sampler.errors import require
+from sdb_sampler.images.collections import Collection, Selection
+from sdb_sampler.images.decoded import Decoded
+from sdb_sampler.images.in_memory import Images
 from sdb_sampler.images.pixels import ImageFormat
-from sdb_sampler.runtime.progress import bar
+from sdb_sampler.pipeline.dataset import Dataset
+from sdb_sampler.runtime.batching import Size
+from sdb_sampler.runtime.memory import needing_memory
+from sdb_sampler.runtime.progress import Announce, silent
+from sdb_sampler.runtime.store import Store
 
-from .metrics.rows import Parked
-from .metrics.scorer import FEATURES, Scorer
-from .metrics.sets import BLOCK, ImageSet
-from .metrics.statistics import Blocks, average_feature_distance
-
-
-def _partners(samples: ImageSet, other: ImageSet) -> list[int]:
-    """Each sample's place in `other`, by name. `1`, `1_AB` and `1_normal` are one name where that is not ambiguous."""
-    if samples.names is None or other.names is None:
-        unnamed = other.path if samples.names else samples.path
-        raise InputError(f"{unnamed} holds no file names, and the order of such archives is unreliable; pair by folder")
-    places = {name: place for place, name in enumerate(other.names)}
-    short = {re.sub(r"_(AB|normal)$", "", name): place for name, place in places.items()}
-    aliases = {name + tail: place for name, place in short.items() for tail in ("", "_AB", "_normal")}
-    return match(samples.names, aliases | places, f"image in {other.path}", both_ways=False)
+from .metrics.measured import MeasuredSet, Partners
+from .metrics.scorer import Scorer
+from .metrics.sets import is_path, open_pictures, panels, places_by_name, require_places, stored_reference
 
 
-def _format(
-    samples: ImageSet, scorer: Scorer, size: tuple[int, int] | None, value_range: tuple[float, float] | None
-) -> ImageFormat:
-    """The samples' own size and channels. Grey counts as RGB, and alpha as a channel only if it can hold data."""
-    pixels, has_alpha = samples.first()
-    as_data = has_alpha and scorer.extractor.any_channels and pixels[..., -1].min() < np.iinfo(pixels.dtype).max
-    channels = pixels.shape[2] - (has_alpha and not as_data)
-    form = ImageFormat(3 if channels == 1 else channels, size, value_range=value_range)
-    if size:
-        return form
-    sizes = samples.sizes(form)
-    require(len(sizes) == 1, f"the samples in {samples.path} come in {len(sizes)} sizes; give --size")
-    return replace(form, size=(pixels.shape[1], pixels.shape[0]))
+def _sets_of(samples: Images | Sequence[Images]) -> list[Images]:
+    """A list is one set if it holds single images, and otherwise several."""
+    several = isinstance(samples, list | tuple) and all(
+        is_path(each) or getattr(each, "ndim", 0) == 4 for each in samples
+    )
+    return list(cast(Sequence[Images], samples)) if several else [cast(Images, samples)]
 
 
+def _tensor_range(sets: Sequence[Images], value_range: tuple[float, float] | None) -> tuple[float, float]:
+    """Float tensors are a model's output in [−1, 1], unless they look otherwise."""
+    floats = [each for each in sets if isinstance(each, Tensor) and each.is_floating_point() and each.numel()]
+    unclear = not value_range and any(each.min() >= 0 for each in floats)
+    require(not unclear, "a tensor has no negative value; say its range with value_range=(0, 1) or (-1, 1)")
+    return value_range or (-1, 1)
+
+
+def _channels(samples: Decoded, reference: Decoded | None, scorer: Scorer) -> int:
+    """The samples' own. Grey counts as RGB, and alpha as a channel only where there is reason to take it for data."""
+    pixels = samples.pixels
+    bands = pixels.shape[2]
+    if samples.has_alpha:
+        data_in_reference = reference is not None and not reference.has_alpha and reference.pixels.shape[2] == bands
+        plainly_a_cut_out = reference is not None and reference.pixels.shape[2] != bands
+        varies = scorer.extractor.any_channels and pixels[..., -1].min() < np.iinfo(pixels.dtype).max
+        bands -= not (data_in_reference or (varies and not plainly_a_cut_out))
+    return 3 if bands == 1 else bands
+
+
+def _working_size(samples: Dataset, size: Any) -> Size | None:
+    """The size that the other sets are resized to. None leaves each image its own."""
+    sizes = {summary.size for summary in samples.summaries}
+    require(len(sizes) == 1 or size, f"the samples come in {len(sizes)} sizes; give --size, or --size native")
+    return sizes.pop() if len(sizes) == 1 else None
+
+
+def _refuse_side_by_side(samples: Dataset, reference: Dataset) -> None:
+    """Stops where one set has the shape of several of the other's pictures in a row."""
+    ours, theirs = ({summary.stored_size for summary in each.summaries} for each in (samples, reference))
+    if len(ours) == len(theirs) == 1:
+        (sample,), (picture,) = ours, theirs
+        shapes = "the samples are {}x{} and the reference {}x{}".format(*sample, *picture)
+        advice = "so one may hold several pictures side by side; give --layout, or --size to stretch them as they are"
+        require(panels(sample, picture) == panels(picture, sample) == 1, f"{shapes}, {advice}")
+
+
+def _partners(samples: Dataset, reference: Dataset, places: Sequence[int]) -> Partners:
+    for name, summary, place in zip(samples.names, samples.summaries, places, strict=True):
+        same = summary.size == reference.summaries[place].size
+        require(same, f"{name} and its target {reference.names[place]} differ in size; give one --size for all")
+    return Partners(reference, places)
+
+
+def _pairing_note(samples: Collection, reference: Collection, places: Sequence[int] | None) -> list[str]:
+    """A word where two folders do not correspond as one would expect."""
+    differences = ["names"] * (samples.named and reference.named and places is None)
+    differences += ["counts"] * (len(reference) not in (0, len(samples)))
+    if differences:
+        return [f"The samples' {' and '.join(differences)} do not match the reference's"]
+    if places and samples.named and reference.named and samples.names[0] != reference.names[places[0]]:
+        return [f"Names match as {samples.names[0]} with {reference.names[places[0]]}"]
+    return []
+
+
+@needing_memory("score these images")
 def score(
-    samples: StrPath | Sequence[StrPath],
-    reference: StrPath,
+    samples: Images | Sequence[Images],
+    reference: Images,
     scorer: Scorer,
     *,
     layout: str = "auto",
-    size: tuple[int, int] | None = None,
+    size: int | tuple[int, int] | str | None = None,
     value_range: tuple[float, float] | None = None,
     limit: int | None = None,
     progress: bool = False,
+    announce: Announce = silent,
 ) -> dict[str, Any]:
-    """Scores the first set of `samples`. Further sets are more samples of the same sources, for AFD.
+    """Every metric of `scorer` by its column, with the counts. `announce` is told how each set was read.
 
-    `layout` is the reference's, which is resized to the samples' size.
+    A set is a folder, a pattern, an .npz file, or a (count, channels, height, width) tensor: bytes, or floats in
+    `value_range` or else in [−1, 1]. Further sets of `samples` are more samples of the same sources, for AFD. `layout`
+    is the reference's, which is resized to the samples' size.
     """
-    paths = [samples] if isinstance(samples, str | PathLike) else samples
-    first, *others = (ImageSet(Path(path), "single", limit) for path in paths)
-    require(bool(others) == ("afd" in scorer.metrics), "AFD, and only AFD, takes --samples once for each replicate")
-    truth = ImageSet(Path(reference), layout, limit)
-    form = _format(first, scorer, size, value_range)
-    scorer.check(form, first.count, has_pairs=True)
-    pairing = _partners(first, truth) if scorer.paired else None
-    orders = [_partners(first, other) for other in others]
-    paired = first.names is not None and first.names == truth.names
-    stored = truth.stored_reference(scorer)
-    for each in [first] * bool(size) + others + [truth] * (not stored):
-        each.check(form)
+    sets = _sets_of(samples)
+    require(len(sets) > 0, "there are no samples to score")
+    require((len(sets) > 1) == ("afd" in scorer.metrics), "AFD, and only AFD, takes --samples once for each replicate")
+    image_format = ImageFormat().changed(size, value_range)
+    rounded = image_format.value_range is None and scorer.extractor.protocol == "ddbm"
+    pixel_range = _tensor_range([*sets, reference], image_format.value_range)
+    opened = partial(open_pictures, pixel_range=pixel_range, rounded=rounded, limit=limit)
+    first, *replicates = (opened(each, None) for each in sets)
+    truth = opened(reference, layout)
+    stored = stored_reference(truth, scorer)
+    decodes_truth = not stored or bool(scorer.distances)
+    for each in [first, *replicates] + [truth] * decodes_truth:
+        require(len(each) > 1, f"a score needs at least 2 images in each set, not {each.description}")
+    image_format = replace(image_format, channels=_channels(first.peek(), truth.peek() if len(truth) else None, scorer))
+    scorer.check(image_format.channels, len(first), has_pairs=True)
+    places = require_places(first, truth) if scorer.distances else places_by_name(first, truth)
+    replicates = [Selection(each, require_places(first, each)) for each in replicates]
 
     with ExitStack() as stack:
+        store = Store(Path(stack.enter_context(tempfile.TemporaryDirectory())), durable=False)
+        ours = stack.enter_context(Dataset(first, image_format, progress=progress))
+        image_format = replace(image_format, size=_working_size(ours, size))
+        others = [stack.enter_context(Dataset(each, image_format, progress=progress)) for each in replicates]
+        read = [f"Samples: {each.description}" for each in (ours, *others)]
+        partners = None
+        against = stored
+        if decodes_truth:
+            theirs = stack.enter_context(Dataset(truth, image_format, progress=progress))
+            if layout == "auto" and image_format.size and size in (None, "native"):
+                _refuse_side_by_side(ours, theirs)
+            partners = _partners(ours, theirs, places) if scorer.distances and places else None
+            paired = places == list(range(len(theirs)))
+            against = stored or MeasuredSet(theirs, scorer, store).measure(progress=progress).as_reference(
+                paired=paired
+            )
+        assert against is not None
+        read.append(f"Reference: {f'the statistics stored in {reference}' if stored else theirs.description}")
+        announce("\n".join(read + _pairing_note(first, truth, places)))
 
-        def park(blocks: Blocks, count: int) -> Parked:
-            return stack.enter_context(Parked(bar("Measuring", progress, blocks, -(-count // BLOCK), leave=False)))
-
-        def features(images: ImageSet, order: list[int] | None = None) -> Parked:
-            return park(map(scorer.extractor, images.levels(form, order)), images.count)
-
-        rows = {FEATURES: features(first)}
-        for name, distance in scorer.paired.items():
-            rows[name] = park(map(distance, first.levels(form), truth.levels(form, pairing)), first.count)
-        against = stored or scorer.reference(features(truth).__iter__, truth.count, paired=paired)
-        scores = scorer.score(rows.__getitem__, first.count, against)
-        if others:
-            scores["afd"] = average_feature_distance([rows[FEATURES], *map(features, others, orders)])
-    about = {"features": scorer.extractor.name, "metric": scorer.extractor.label, "samples": first.count}
-    return scores | about | {"reference_samples": against.count, "too_few": scorer.too_few(first.count, against)}
+        measured = MeasuredSet(ours, scorer, store, partners).measure(progress=progress)
+        repeats = [MeasuredSet(each, scorer, store).measure(progress=progress).rows for each in others]
+        varied = [measured.rows, *repeats] if repeats else []
+        scores = scorer.score(measured.measurements._replace(replicates=varied), against)
+    return {
+        **scores,
+        "features": scorer.extractor.name,
+        "metric": scorer.extractor.label,
+        "samples": len(first),
+        "reference_samples": against.count,
+        "too_few": scorer.too_few(len(first), against),
+    }

@@ -3,19 +3,22 @@
 import pickle
 import re
 import warnings
-import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 
 from sdb_sampler.errors import InputError, require
+from sdb_sampler.runtime.hashes import read_and_hash
+from sdb_sampler.runtime.memory import needing_memory
 
+from .attention import AttentionReading, read_attention
 from .unet.architecture import Architecture, infer
 
 _WRAPPERS = ("ema", "ema_state_dict", "model_ema", "ema_model", "state_dict", "model_state_dict", "model", "net")
@@ -24,10 +27,18 @@ _PREFIXES = re.compile(r"^(?:(?:module|_orig_mod|diffusion_model|model)\.)+")
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A weights file as it was when read. `digest` is its SHA-256."""
+
     path: Path
     weights: dict[str, Tensor]
     architecture: Architecture
+    digest: str = ""
     from_i2sb: bool = False
+
+    @cached_property
+    def attention(self) -> AttentionReading:
+        """What the weights show of the attention's order and head width."""
+        return read_attention(self.weights)
 
     @property
     def flat_attention(self) -> bool:
@@ -36,12 +47,13 @@ class Checkpoint:
 
 
 def _unpack(path: Path) -> Any:
+    """Reads the file into memory. A mapping of it would change, or kill the process, when a trainer rewrites it."""
     try:
-        if path.suffix.lower() == ".safetensors":
-            return load_file(path)
-        with warnings.catch_warnings(action="ignore"):
-            return torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
-    except PermissionError:
+        with needing_memory("read it"), warnings.catch_warnings(action="ignore"):
+            if path.suffix.lower() == ".safetensors":
+                return safetensors.torch.load(path.read_bytes())
+            return torch.load(path, "cpu", weights_only=True, mmap=False)
+    except (InputError, PermissionError):
         raise
     except Exception as error:  # What a damaged file raises depends on where it breaks.
         if isinstance(error, pickle.UnpicklingError) and (wanted := re.search(r"GLOBAL (\S+)", str(error))):
@@ -62,7 +74,8 @@ def _state_dict(content: Any, path: Path) -> tuple[Mapping[Any, Any], bool]:
     if "param_groups" in content:
         _refuse_optimiser(path)
     if isinstance(content.get("net"), Mapping) and "shadow_params" in (content.get("ema") or {}):
-        names, average = list(content["net"]), content["ema"]["shadow_params"]
+        names = list(content["net"])
+        average = content["ema"]["shadow_params"]
         require(len(names) == len(average), "its EMA weights do not line up with its network")
         return dict(zip(names, average, strict=True)), True
     for wrapper in _WRAPPERS:
@@ -80,17 +93,20 @@ def _naming(path: Path) -> Iterator[None]:
         raise InputError(f"cannot load {path}: {error}") from None
 
 
-def read_tensors(path: Path) -> Mapping[str, Tensor]:
-    """The state dict of any network."""
+def read_tensors(path: Path) -> tuple[Mapping[str, Tensor], str]:
+    """The state dict of any network, and the file's SHA-256."""
     with _naming(path):
-        return _state_dict(_unpack(path), path)[0]
+        content, (digest,) = read_and_hash(lambda: _unpack(path), [path])
+        return _state_dict(content, path)[0], digest
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    """The file's weights, memory-mapped where its format allows, and the architecture that they imply."""
+    """The file's weights, and the architecture that they imply."""
     with _naming(path):
-        found, from_i2sb = _state_dict(_unpack(path), path)
+        content, (digest,) = read_and_hash(lambda: _unpack(path), [path])
+        found, from_i2sb = _state_dict(content, path)
         tensors = {str(key): value.detach() for key, value in found.items() if isinstance(value, Tensor)}
         weights = {_PREFIXES.sub("", key): value for key, value in tensors.items()}
         require(len(weights) == len(tensors), "it holds more than one network")
-        return Checkpoint(path, weights, infer({key: tuple(value.shape) for key, value in weights.items()}), from_i2sb)
+        architecture = infer({key: tuple(value.shape) for key, value in weights.items()})
+        return Checkpoint(path, weights, architecture, digest, from_i2sb)

@@ -8,9 +8,12 @@ import torch
 from torch import Tensor
 
 from sdb_sampler.errors import InputError, first_line, require
-from sdb_sampler.runtime.files import read_json
+from sdb_sampler.runtime.downloads import explaining
+from sdb_sampler.runtime.hashes import read_and_hash
+from sdb_sampler.runtime.json_files import read_json
+from sdb_sampler.runtime.memory import needing_memory
 
-from .model import Model, Network
+from .model import Model, Network, Origin
 from .precision import DTYPES
 from .settings import Setting, Settings
 
@@ -27,10 +30,14 @@ _SUPPORTED: dict[str, Any] = {
 
 
 class DiffusersNetwork(Network):
+    """A diffusers `UNet2DModel`."""
+
     def __init__(self, unet: Any) -> None:
         self._unet = unet
         widths = unet.config.block_out_channels
-        self.channels, self.stride, self.width = unet.config.in_channels, 2 ** (len(widths) - 1), widths[0]
+        self.channels = unet.config.in_channels
+        self.stride = 2 ** (len(widths) - 1)
+        self.width = widths[0]
 
     def __call__(self, x: Tensor, c_noise: float, labels: Tensor | None) -> Tensor:
         x = x.to(self._unet.dtype).contiguous(memory_format=torch.channels_last)
@@ -43,15 +50,13 @@ class DiffusersNetwork(Network):
 def _fetch(name: str) -> Path:
     from huggingface_hub import hf_hub_download, snapshot_download
 
-    try:
+    with explaining(f"{name} from huggingface.co", "it is not a file, nor a diffusers model that could be reached"):
         index = Path(hf_hub_download(name, "model_index.json"))
         require("UNet2DModel" in read_json(index).get("unet", ()), "it is not a UNet2DModel pipeline")
         for weights in _WEIGHTS:
             folder = Path(snapshot_download(name, allow_patterns=["*.json", f"*{weights}"]))
             if any(folder.rglob(weights)):
                 break
-    except Exception as error:  # The hub's client raises its own errors, its HTTP library's and the system's.
-        raise InputError(f"{name} is not a file, nor a diffusers model on Hugging Face: {first_line(error)}") from None
     return folder
 
 
@@ -61,6 +66,18 @@ def _find(folder: Path, part: str, *names: str) -> Path:
         if path.is_file():
             return path
     raise InputError(f"{folder} is not a diffusers pipeline: it has no {names[0]}")
+
+
+def _read_unet(weights: Path) -> Any:
+    """The network, with weights of its own in place of views of the file."""
+    from diffusers import UNet2DModel
+
+    try:
+        with needing_memory("read it"):
+            unet = UNet2DModel.from_pretrained(weights.parent, low_cpu_mem_usage=False, disable_mmap=True)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"cannot load {weights}: {first_line(error)}") from None
+    return unet.requires_grad_(False)
 
 
 def load_diffusers(name: str, device: torch.device, precision: str) -> Model:
@@ -74,13 +91,8 @@ def load_diffusers(name: str, device: torch.device, precision: str) -> Model:
             schedule.get(key, value) == value, f"{name} has {key} {schedule.get(key)!r}; only {value!r} is supported"
         )
     weights = _find(folder, "unet", *_WEIGHTS)
-
-    from diffusers import UNet2DModel
-
-    try:
-        unet = UNet2DModel.from_pretrained(weights.parent, low_cpu_mem_usage=False)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(f"cannot load {name}: {first_line(error)}") from None
+    files = {"weights_sha256": weights, "config_sha256": _find(weights.parent, "", "config.json")}
+    unet, digests = read_and_hash(lambda: _read_unet(weights), list(files.values()))
     require(unet.config.in_channels == unet.config.out_channels, f"{name} predicts more than the noise")
     require(unet.class_embedding is None, f"{name} is class-conditional, which is not supported for diffusers models")
     torch.nn.Module.to(unet, device, DTYPES[precision]).to(memory_format=torch.channels_last)
@@ -97,4 +109,5 @@ def load_diffusers(name: str, device: torch.device, precision: str) -> Model:
     }
     settings = Settings({key: Setting(value, "the pipeline's configuration") for key, value in values.items()}, {})
     defaults = {"ddpm": {"variance": "large" if "large" in schedule.get("variance_type", "") else "small"}}
-    return Model(DiffusersNetwork(unet), settings, weights, device, precision, sampler_defaults=defaults)
+    origin = Origin(weights, dict(zip(files, digests, strict=True)))
+    return Model(DiffusersNetwork(unet), settings, origin, device, precision, defaults)

@@ -1,8 +1,8 @@
 """Works out a checkpoint's settings from the evidence, strongest first, and leaves open what none of it settles."""
 
-import re
+import os
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,112 +10,167 @@ from sdb_sampler.bridges import constants_of, make_bridge
 from sdb_sampler.errors import require
 
 from .checkpoint import Checkpoint
+from .names import claims_of, i2sb_recipe
 from .official import INPAINTING_STEM, OFFICIAL, official_name
 from .settings import CONSTANTS, Setting, Settings, checked, read_settings, settings_path
 
-_NUMBER = r"([0-9]+(?:\.[0-9]+)?)"
+_USUAL_HEAD_WIDTH = 64
+_OF_THE_BRIDGE = (*CONSTANTS, "scalings", "cov", "ot_ode")
 
 
-def _word(pattern: str, name: str) -> list[Any]:
-    return re.findall(rf"(?<![^\W_]){pattern}(?![^\W_])", name.lower())
+@dataclass
+class _Findings:
+    """The settings so far. A rule offers values, and the first offer of each stands."""
+
+    checkpoint: Checkpoint
+    known: dict[str, Setting] = field(default_factory=dict)
+    open: dict[str, str] = field(default_factory=dict)
+
+    def value(self, name: str) -> Any:
+        return self.known[name].value if name in self.known else None
+
+    def offer(self, origin: str, **values: Any) -> None:
+        """Evidence for another bridge than the known one is dropped with its details."""
+        other_bridge = "bridge" in values and self.value("bridge") not in (None, values["bridge"])
+        for name, value in values.items():
+            if name not in self.open and not (other_bridge and name in _OF_THE_BRIDGE):
+                self.known.setdefault(name, Setting(value, origin))
+
+    def leave_open(self, name: str, why: str, flag: str) -> None:
+        if name not in self.known:
+            self.open.setdefault(name, f"{why}: give {flag}")
+
+    @property
+    def folder(self) -> str:
+        return Path(os.path.abspath(self.checkpoint.path)).parent.name  # noqa: PTH100 - a link keeps its own folder.
+
+    @property
+    def official_layout(self) -> str | None:
+        return next(
+            (name for name, each in OFFICIAL.items() if each.architecture == self.checkpoint.architecture), None
+        )
 
 
-def _from_name(name: str) -> dict[str, Any]:
-    """What a file or folder name says, as in `e2h64_192d_vp` or `e2h64_200d_linear0.125_smooth0.5`."""
-    found: dict[str, Any] = {}
-    linear, smooth = _word(f"linear{_NUMBER}", name), _word(f"smooth{_NUMBER}", name)
-    kinds = set(_word("(v[pe])", name)) | ({"linear"} if linear else set())
-    if kinds:
-        found["bridge"] = " and ".join(sorted(kinds))
-    if linear:
-        found["gamma_max"] = float(linear[0])
-    if _word("v[pe]_simple", name):
-        found["scalings"] = "simple"
-    if smooth:
-        found |= {"scalings": "ecsi", "boot_noise": float(smooth[0])}
-    return found
+def _trained_attention(found: _Findings) -> None:
+    order, widths = found.checkpoint.attention
+    if order:
+        found.offer("the weights", attention_order=order)
+    if len(widths) > 1:
+        shown = " and ".join(map(str, sorted(widths)))
+        found.leave_open(
+            "head_width", f"the weights show heads {shown} wide, and one width must serve", "--set head_width=N"
+        )
+    elif widths and all(channels % min(widths) == 0 for channels in found.checkpoint.architecture.attention_widths):
+        found.offer("the weights", head_width=min(widths))
 
 
-def _from_official_name(path: Path) -> dict[str, Any]:
+def _official_name(found: _Findings) -> None:
+    path = found.checkpoint.path
     if path.stem == INPAINTING_STEM:
-        return {"bridge": "i2sb", "beta_max": 1.0, "attention_order": "heads-first", "size": 256, "source": "photos"}
-    name = official_name(path)
-    return {"bridge": "vp", "source": OFFICIAL[name].source} if name else {}
+        settings = {"bridge": "i2sb", "beta_max": 1.0, "attention_order": "heads-first", "size": 256}
+        found.offer("official file name", **settings, source="photos")
+    elif name := official_name(path):
+        found.offer("official file name", bridge="vp", source=OFFICIAL[name].source)
+
+
+def _i2sb_container(found: _Findings) -> None:
+    if found.checkpoint.from_i2sb:
+        found.offer("I2SB's file format", bridge="i2sb", attention_order="heads-first", source="photos")
+
+
+def _names(found: _Findings) -> None:
+    path = found.checkpoint.path
+    claims = {"file name": claims_of(path.stem, folder=False), "folder name": claims_of(found.folder, folder=True)}
+    kinds = sorted({claim["bridge"] for each in claims.values() for claim in each})
+    if found.value("bridge") or len(kinds) == 1:
+        for origin, each in claims.items():
+            for claim in each:
+                found.offer(origin, **claim)
+    conflict = f"the names of {path} and its folder say both {' and '.join(kinds)}"
+    why = conflict if kinds else f"nothing says which bridge {path} was trained on"
+    found.leave_open("bridge", why, "--bridge vp (or ve, linear, ...)")
+
+
+def _official_layout(found: _Findings) -> None:
+    layout = found.official_layout
+    if layout:
+        found.offer("official layout", size=OFFICIAL[layout].size)
+    if layout == "diode" and found.value("bridge") == "ve" and not found.value("T"):
+        found.offer("DDBM's recipe for this layout", T=20.0, t_min=0.0005)
+
+
+def _i2sb_task(found: _Findings) -> None:
+    if found.value("bridge") == "i2sb":
+        found.offer("folder name", **i2sb_recipe(found.folder))
+        found.leave_open("beta_max", "I2SB trains with beta_max 0.3 or 1", "--set beta_max=0.3 (or 1)")
+
+
+def _bridge_defaults(found: _Findings) -> None:
+    kind = found.value("bridge")
+    if not kind:
+        return
+    for name in found.known.keys() & set(CONSTANTS):
+        origin = found.known[name].origin
+        require(name in constants_of(kind), f"{name} ({origin}) is not a constant of the {kind} bridge")
+    found.offer("default", **asdict(make_bridge(kind)))
+    found.offer("default", scalings={"linear": "ecsi", "i2sb": "i2sb", "ddpm": "noise"}.get(kind, "ddbm"))
+    found.offer("default", sigma_data=0.5, cov=0.125 if found.value("scalings") == "ecsi" else 0.0, boot_noise=0.0)
+
+
+def _head_width(found: _Findings) -> None:
+    widths = found.checkpoint.architecture.attention_widths
+    if all(width % _USUAL_HEAD_WIDTH == 0 for width in widths):
+        found.offer("default", head_width=_USUAL_HEAD_WIDTH)
+    found.leave_open("head_width", "the attention heads cannot be the usual 64 wide", "--set head_width=N")
+    head = found.value("head_width") or 1
+    require(all(width % head == 0 for width in widths), f"head_width {head} does not divide {sorted(widths)}")
+
+
+def _attention_order(found: _Findings) -> None:
+    checkpoint = found.checkpoint
+    one_head = checkpoint.architecture.attention_widths == {found.value("head_width")}
+    if one_head and found.known["head_width"].origin != "default":
+        found.offer("one head, so either order", attention_order="qkv-first")
+    if not checkpoint.flat_attention:
+        found.offer("DDBM's file format", attention_order="qkv-first")
+    elif checkpoint.path.stem.endswith("_adapted"):
+        found.offer("file name", attention_order="qkv-first")
+    elif one_head:
+        found.offer("default", attention_order="qkv-first")
+    why = "3-D attention weights come in two orders, and these show neither"
+    found.leave_open("attention_order", why, "--set attention_order=qkv-first (or heads-first)")
+
+
+def _pixel_range(found: _Findings) -> None:
+    channels = found.checkpoint.architecture.outputs
+    if channels == 3:
+        found.offer("default", pixel_range=[-1, 1])
+    why = f"a {channels}-channel model may have been trained on [0, 1] or [-1, 1]"
+    found.leave_open("pixel_range", why, "--set pixel_range=0,1 (or -1,1)")
+
+
+_RULES = (
+    _trained_attention,
+    _official_name,
+    _i2sb_container,
+    _names,
+    _official_layout,
+    _i2sb_task,
+    _bridge_defaults,
+    _head_width,
+    _attention_order,
+    _pixel_range,
+)
 
 
 def resolve(checkpoint: Checkpoint, given: Mapping[str, Any], settings_file: Path | None = None) -> Settings:
-    path, architecture = checkpoint.path, checkpoint.architecture
-    known: dict[str, Setting] = {}
-    unsettled: dict[str, str] = {}
-
-    def offer(origin: str, **values: Any) -> None:
-        """Takes what is not yet known. Evidence for another bridge than the known one is dropped with its details."""
-        if "bridge" in known and values.get("bridge", known["bridge"].value) != known["bridge"].value:
-            values = {k: v for k, v in values.items() if k not in (*CONSTANTS, "scalings", "cov")}
-        for name, value in values.items():
-            known.setdefault(name, Setting(value, origin))
-
-    def leave_open(name: str, why: str, flag: str) -> None:
-        if name not in known:
-            unsettled[name] = f"{why}; give {flag}, or let `sdb-bench inspect --ckpt {path} --data PAIRS` find it"
-
-    offer("given", **checked(given, "the options"))
-    if settings_file or settings_path(path).exists():
-        settings_file = settings_file or settings_path(path)
-        offer(settings_file.name, **read_settings(settings_file))
-    offer("official file name", **_from_official_name(path))
-    folder = path.absolute().parent.name
-    if checkpoint.from_i2sb:
-        offer("I2SB's file format", bridge="i2sb", attention_order="heads-first", source="photos")
-    named = {"file name": _from_name(path.stem), "folder name": _from_name(folder)}
-    claims = {kind for found in named.values() if "bridge" in found for kind in found["bridge"].split(" and ")}
-    if "bridge" in known or len(claims) == 1:
-        for origin, found in named.items():
-            offer(origin, **found)
-    why = f"the names of {path} and its folder say both {' and '.join(sorted(claims))}" if claims else ""
-    leave_open("bridge", why or f"nothing says which bridge {path} was trained on", "--bridge vp (or ve, linear, ...)")
-
-    layout = next((name for name, each in OFFICIAL.items() if each.architecture == architecture), None)
-    if layout:
-        offer("official layout", size=OFFICIAL[layout].size)
-    if "bridge" in known:
-        kind = known["bridge"].value
-        for name in known.keys() & set(CONSTANTS):
-            require(name in constants_of(kind), f"{name} ({known[name].origin}) is not a constant of the {kind} bridge")
-        if kind == "ve" and layout == "diode" and "T" not in known:
-            offer("DDBM's recipe for this layout", T=20.0, t_min=0.0005)
-        if kind == "i2sb":
-            for words, beta_max in (("(?:jpeg|sr4x)", 0.3), ("(?:blur|inpaint)", 1.0)):
-                if _word(words, folder):
-                    offer("folder name", beta_max=beta_max)
-            leave_open("beta_max", "I2SB trains with beta_max 0.3 or 1", "--set beta_max=0.3 (or 1)")
-        offer("default", **{k: v for k, v in asdict(make_bridge(kind)).items() if k not in unsettled})
-        offer("default", scalings={"linear": "ecsi", "i2sb": "i2sb", "ddpm": "noise"}.get(kind, "ddbm"))
-        offer("default", sigma_data=0.5, cov=0.125 if known["scalings"].value == "ecsi" else 0.0, boot_noise=0.0)
-
-    widths = architecture.attention_widths
-    if all(width % 64 == 0 for width in widths):
-        offer("default", head_width=64)
-    leave_open("head_width", f"the attention heads of {path} cannot be the usual 64 wide", "--set head_width=N")
-    if "head_width" in known:
-        head = known["head_width"].value
-        require(all(width % head == 0 for width in widths), f"head_width {head} does not divide {sorted(widths)}")
-        if widths == {head}:
-            offer("one head, so either order", attention_order="qkv-first")
-    if not checkpoint.flat_attention:
-        offer("DDBM's file format", attention_order="qkv-first")
-    elif path.stem.endswith("_adapted"):
-        offer("file name", attention_order="qkv-first")
-    leave_open(
-        "attention_order",
-        f"{path} has 3-D attention weights, which come in two orders",
-        "--set attention_order=qkv-first (or heads-first)",
-    )
-    if architecture.outputs == 3:
-        offer("default", pixel_range=[-1, 1])
-    leave_open(
-        "pixel_range",
-        f"a {architecture.outputs}-channel model may have been trained on [0, 1] or [-1, 1]",
-        "--set pixel_range=0,1 (or -1,1)",
-    )
-    return Settings(known, unsettled)
+    """The settings that are `given`, then those in the settings file, then what each rule finds in turn."""
+    found = _Findings(checkpoint)
+    found.offer("given", **checked(given, "the options"))
+    beside = settings_path(checkpoint.path)
+    if settings_file or beside.exists():
+        settings_file = settings_file or beside
+        found.offer(settings_file.name, **read_settings(settings_file))
+    for rule in _RULES:
+        rule(found)
+    return Settings(found.known, found.open)

@@ -1,7 +1,6 @@
 """From a name or a path to a model."""
 
 import re
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +8,15 @@ import torch
 
 from sdb_sampler.errors import require
 from sdb_sampler.runtime.devices import pick_device
+from sdb_sampler.runtime.files import StrPath
+from sdb_sampler.runtime.memory import needing_memory
+from sdb_sampler.values import plain
 
 from .adm import AdmNetwork
 from .checkpoint import Checkpoint, read_checkpoint
 from .diffusers_models import load_diffusers
 from .evidence import resolve
-from .model import Model
+from .model import Model, Origin
 from .official import DEMO, OFFICIAL, download, official_name
 from .precision import pick_precision
 from .settings import Settings
@@ -23,7 +25,7 @@ from .settings import Settings
 _DIODE_DEFAULTS: dict[str, dict[str, Any]] = {"sdb": {"rho": 0.8, "t_min": 2e-4}, "dbmsolver": {"midpoint": "log-snr"}}
 
 
-def is_diffusers(name: str | PathLike[str]) -> bool:
+def is_diffusers(name: StrPath) -> bool:
     """A pipeline folder, or owner/name where that could not be a mistyped path to a weights file."""
     path = Path(name)
     if path.exists() or not isinstance(name, str):
@@ -32,9 +34,11 @@ def is_diffusers(name: str | PathLike[str]) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)) and not weights and not path.parent.exists()
 
 
-def locate(name: str | PathLike[str]) -> Path:
+def locate(name: StrPath) -> Path:
     """The weights file that `name` stands for, downloading an official one."""
-    return DEMO if name == "demo" else download(str(name)) if name in OFFICIAL else Path(name).expanduser()
+    if name in OFFICIAL:
+        return download(str(name))
+    return DEMO if name == "demo" else Path(name).expanduser()
 
 
 def build(
@@ -46,20 +50,23 @@ def build(
     fused: bool = False,
     preset: str | None = None,
 ) -> Model:
-    require(not settings.open, next(iter(settings.open.values()), ""))
+    """The model, once every setting is settled."""
+    settings.require_settled()
     options = {name: settings[name] for name in ("attention_order", "head_width")}
     network = AdmNetwork(checkpoint.weights, checkpoint.architecture, device, precision, fused=fused, **options)
     defaults = _DIODE_DEFAULTS if official_name(checkpoint.path) == "diode" else None
-    return Model(network, settings, checkpoint.path, device, precision, preset=preset, sampler_defaults=defaults)
+    origin = Origin(checkpoint.path, {"weights_sha256": checkpoint.digest}, preset)
+    return Model(network, settings, origin, device, precision, defaults)
 
 
+@needing_memory("load the model")
 def load(
-    name: str | PathLike[str] = "demo",
+    name: StrPath = "demo",
     *,
     device: str | torch.device = "auto",
     precision: str = "auto",
     fused: bool = False,
-    settings_file: str | PathLike[str] | None = None,
+    settings_file: StrPath | None = None,
     **settings: Any,
 ) -> Model:
     """Loads a weights file, `e2h`, `diode`, `demo` or a diffusers model as a denoiser.
@@ -68,7 +75,7 @@ def load(
     """
     device = pick_device(device)
     precision = pick_precision(precision, device)
-    given = {key: value for key, value in settings.items() if value is not None}
+    given = {key: plain(value) for key, value in settings.items() if value is not None}
     if is_diffusers(name):
         require(not (given or settings_file or fused), "a diffusers model takes no settings, and has no fused path")
         return load_diffusers(str(name), device, precision)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from sdb_sampler.errors import InputError, first_line
+from sdb_sampler.runtime.downloads import from_hub
 
 from .unet.architecture import Architecture
 
@@ -40,13 +40,4 @@ def official_name(path: Path) -> str | None:
 
 def download(name: str) -> Path:
     """The official file, from Hugging Face or its local cache."""
-    from huggingface_hub import hf_hub_download
-
-    file = f"{OFFICIAL[name].stems[0]}.pt"
-    try:
-        return Path(hf_hub_download(REPOSITORY, file))
-    except Exception as error:  # The hub's client raises its own errors, its HTTP library's and the system's.
-        raise InputError(
-            f"cannot fetch {file} from huggingface.co/{REPOSITORY} ({first_line(error)}); "
-            "download it yourself and give its path to --ckpt"
-        ) from None
+    return from_hub(REPOSITORY, f"{OFFICIAL[name].stems[0]}.pt", "download it yourself and give its path to --ckpt")

@@ -1,50 +1,69 @@
 """Precisions: which one a device takes by default, and the operations that run it."""
 
-from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from importlib.util import find_spec
 
 import torch
+import torch.nn.functional as F
 
 from sdb_sampler.errors import require
+from sdb_sampler.runtime.precisions import PRECISIONS
 
 from .unet.cpu import CpuOps, Int8Ops
 from .unet.plain import PlainOps
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-PRECISIONS = (*DTYPES, "fp8", "int8")
 
 
-def cpu_has_bf16() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+def _cpu_has(feature: str) -> bool:
+    """Whether oneDNN can use these instructions. PyTorch has no public way to ask in every supported version."""
+    supported = getattr(torch.cpu, f"_is_{feature}_supported", None)
+    return torch.backends.mkldnn.is_available() and supported is not None and supported()
+
+
+@cache
+def _works(kind: type[CpuOps], dtype: torch.dtype) -> bool:
+    """Whether the private oneDNN operations that `kind` calls are still there, and still convolve."""
+    generator = torch.Generator().manual_seed(0)
+    x, weight = torch.rand(2, 32, 32, 3, 3, generator=generator, dtype=torch.float32, device="cpu")
+    expected = F.conv2d(x, weight, padding=1)
+    ops = kind(dtype)
+    try:
+        found = ops.linear(x.to(dtype, memory_format=ops.layout), ops.pack(weight), x.new_zeros(32))
+        return torch.allclose(found.float(), expected.float(), rtol=0.05)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 def pick_precision(name: str, device: torch.device) -> str:
+    """`name`, or for `auto` the narrowest type that is safe and fast on `device`."""
     if name == "auto":
-        return "fp16" if device.type == "cuda" else "bf16" if device.type == "cpu" and cpu_has_bf16() else "fp32"
-    require(name in PRECISIONS, f"unknown precision {name!r}; choose from auto, {', '.join(PRECISIONS)}")
+        if device.type == "cuda":
+            return "fp16"
+        return "bf16" if device.type == "cpu" and _cpu_has("avx512_bf16") else "fp32"
+    require(name in PRECISIONS, f"unknown precision {name!r}; choose from {', '.join(PRECISIONS)}")
     return name
 
 
 def pick_ops(precision: str, device: torch.device, fused: bool = False) -> PlainOps:
+    """The fastest set of operations that runs `precision` on `device`."""
     if fused or precision == "fp8":
         what = "fp8" if precision == "fp8" else "the fused path"
         needed = (9, 0) if precision == "fp8" else (8, 0)
         capable = device.type == "cuda" and torch.cuda.get_device_capability(device) >= needed and find_spec("triton")
         require(capable, f"{what} needs Triton and a CUDA GPU of compute capability {needed[0]}.0 or more")
         require(precision in ("fp16", "bf16", "fp8"), f"the fused path runs in fp16, bf16 or fp8, not {precision}")
-        from .unet.fused import Fp8Ops, FusedOps
+        from .unet.cuda.fused import Fp8Ops, FusedOps
 
         return Fp8Ops(torch.float16) if precision == "fp8" else FusedOps(DTYPES[precision])
-    onednn = device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
+    onednn = device.type == "cpu" and _cpu_has("avx2")
     if precision == "int8":
-        require(onednn and torch.cpu._is_vnni_supported(), "int8 needs a CPU with AVX-512 VNNI instructions")
-        return Int8Ops(DTYPES[pick_precision("auto", device)])
-    tuned = onednn and (precision == "fp32" or (precision == "bf16" and cpu_has_bf16()))
-    return (CpuOps if tuned else PlainOps)(DTYPES[precision])
-
-
-def exact_and_repeatable(device: torch.device) -> AbstractContextManager[object]:
-    """Keeps cuDNN from TF32, which is not float32, and from algorithms whose sums vary between runs."""
-    if device.type != "cuda":
-        return nullcontext()
-    return torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
+        require(onednn and _cpu_has("vnni"), "int8 needs a CPU with AVX-512 VNNI instructions")
+        dtype = DTYPES[pick_precision("auto", device)]
+        require(
+            _works(Int8Ops, dtype), f"int8 needs operations that torch {torch.__version__} lacks; use another precision"
+        )
+        return Int8Ops(dtype)
+    dtype = DTYPES[precision]
+    tuned = onednn and precision in ("fp32", pick_precision("auto", device))
+    return CpuOps(dtype) if tuned and _works(CpuOps, dtype) else PlainOps(dtype)

@@ -1,7 +1,6 @@
 """What a state dict cannot say: the settings, their values, and the file that holds them."""
 
 import json
-import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -9,18 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sdb_sampler.bridges import BRIDGES, Bridge, constants_of, make_bridge
-from sdb_sampler.errors import InputError, require
-from sdb_sampler.runtime.files import check_format, read_json, write_json
+from sdb_sampler.errors import require
+from sdb_sampler.runtime.json_files import check_format, read_json, write_json
+from sdb_sampler.scalings import FORMULAS, Scalings
+from sdb_sampler.values import is_number
 
-from .scalings import FORMULAS, Scalings
 from .unet.network import ATTENTION_ORDERS
 
 FORMAT = 1
 CONSTANTS = sorted({name for kind in BRIDGES for name in constants_of(kind)})
-
-
-def _number(value: Any) -> bool:
-    return type(value) in (int, float) and math.isfinite(value)
 
 
 def _count(value: Any) -> bool:
@@ -35,23 +31,25 @@ def _choice(choices: Iterable[str]) -> tuple[Callable[[Any], bool], str]:
     return lambda value: isinstance(value, str) and value in choices, f"one of {', '.join(choices)}"
 
 
-_POSITIVE = (lambda value: _number(value) and value > 0, "a positive number")
+_POSITIVE = (lambda value: is_number(value) and value > 0, "a positive number")
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "bridge": _choice(BRIDGES),
     **dict.fromkeys(CONSTANTS, _POSITIVE),
     "scalings": _choice(FORMULAS),
     "sigma_data": _POSITIVE,
-    "cov": (_number, "a number"),
-    "boot_noise": (lambda value: _number(value) and value >= 0, "a number of at least 0"),
+    "cov": (is_number, "a number"),
+    "boot_noise": (lambda value: is_number(value) and value >= 0, "a number of at least 0"),
+    "ot_ode": (lambda value: isinstance(value, bool), "true or false"),
     "attention_order": _choice(ATTENTION_ORDERS),
     "head_width": (_count, "a positive whole number"),
-    "pixel_range": (lambda value: _pair(value, _number) and value[0] < value[1], "[low, high]"),
+    "pixel_range": (lambda value: _pair(value, is_number) and value[0] < value[1], "[low, high]"),
     "size": (lambda value: _count(value) or _pair(value, _count), "a whole number, or [width, height]"),
     "source": (lambda value: isinstance(value, str), "a word such as edges"),
 }
 
 
 def checked(values: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """`values`, if each is a setting with a valid value. `where` is what an error calls them."""
     for name, value in values.items():
         require(name in _RULES, f"unknown setting {name!r} in {where}; the settings are {', '.join(_RULES)}")
         test, wanted = _RULES[name]
@@ -60,7 +58,7 @@ def checked(values: Mapping[str, Any], where: str) -> dict[str, Any]:
 
 
 def parse_assignments(texts: Iterable[str]) -> dict[str, Any]:
-    """Reads NAME=VALUE texts, where a value is a number, numbers joined by commas, or a word."""
+    """Reads NAME=VALUE texts, where a value is a number, numbers joined by commas, true, false or a word."""
     values: dict[str, Any] = {}
     for text in texts:
         name, equals, value = (part.strip() for part in text.partition("="))
@@ -69,11 +67,12 @@ def parse_assignments(texts: Iterable[str]) -> dict[str, Any]:
             numbers = [int(v) if re.fullmatch(r"\s*[0-9]+", v) else float(v) for v in value.strip("[]").split(",")]
             values[name] = numbers if len(numbers) > 1 else numbers[0]
         except ValueError:
-            values[name] = value
+            values[name] = {"true": True, "false": False}.get(value.lower(), value)
     return values
 
 
 def settings_path(weights: Path) -> Path:
+    """The settings file that belongs beside a weights file."""
     return weights.with_suffix(".sdb.json")
 
 
@@ -88,21 +87,28 @@ def write_settings(path: Path, values: Mapping[str, Any]) -> None:
 
 
 class Setting(NamedTuple):
+    """A value, and the evidence that it came from."""
+
     value: Any
     origin: str
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Each setting with where it came from. `open` gives, for each that nothing settles, how to settle it."""
+    """Each setting with where it came from. `open` says, for each that nothing settles, why and how to settle it."""
 
     known: Mapping[str, Setting]
     open: Mapping[str, str]
 
     def __getitem__(self, name: str) -> Any:
         if name in self.open:
-            raise InputError(self.open[name])
+            self.require_settled()
         return self.known[name].value
+
+    def require_settled(self) -> None:
+        """Names every open setting at once."""
+        reasons = "; ".join(self.open.values())
+        require(not self.open, f"{reasons}. `sdb-bench inspect --ckpt FILE --data PAIRS --write` can find these")
 
     @property
     def values(self) -> dict[str, Any]:

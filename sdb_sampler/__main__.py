@@ -1,3 +1,4 @@
-from .cli import main
+from .cli.sample import main
 
-main(prog_name="sdb-sample")
+if __name__ == "__main__":
+    main(prog_name="sdb-sample")

@@ -1,18 +1,30 @@
 """Bridges: x_t = α·x_0 + β·x_T + γ·z, from the target x_0 at t = 0 to the source x_T at t = T."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from .errors import require
 from .grids import linear, solve
+from .values import is_number, plain
+
+
+class Training(NamedTuple):
+    """What samplers must know of the model that a bridge came from."""
+
+    boot_noise: float = 0.0
+    ot_ode: bool = False  # Whether it was trained with no noise in x_t.
+    sampler_options: Mapping[str, Mapping[str, Any]] = {}  # What each sampler's authors use on it.
 
 
 class Coefficients(NamedTuple):
+    """The weights in x_t = α·x_0 + β·x_T + γ·z, or their rates of change."""
+
     alpha: float
     beta: float
     gamma: float
@@ -29,20 +41,31 @@ class Process(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Bridge(ABC):
-    """`t_min` is the smallest time the network was trained on."""
+    """The process that a model was trained on: how x_t mixes the target, the source and noise at each time.
+
+    `t_min` is the smallest time that the network saw. A model's own bridge also has its `training`, which gives
+    `make_plan` its defaults and plays no part in whether two bridges are equal.
+    """
 
     kind: ClassVar[str]
     pinned: ClassVar[bool] = True  # False for plain diffusion, where β = 0.
     forgets: ClassVar[bool] = True  # Whether α/γ falls to 0 at T, so that x_T can stand for a state just below T.
+    training: ClassVar[Training | None] = None
     T: float = 1.0
     t_min: float = 1e-4
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
-            number = isinstance(value, int | float) and not isinstance(value, bool)
-            require(number and 0 < value < math.inf, f"the bridge's {name} must be a positive number, not {value!r}")
+        for name, given in asdict(self).items():
+            value = plain(given)
+            require(is_number(value) and value > 0, f"the bridge's {name} must be a positive number, not {value!r}")
             object.__setattr__(self, name, float(value))
         require(self.t_min < self.T, f"the bridge's t_min ({self.t_min:g}) must be below its T ({self.T:g})")
+
+    def trained(self, training: Training) -> Self:
+        """An equal bridge that carries `training`."""
+        bridge = copy.copy(self)
+        object.__setattr__(bridge, "training", training)
+        return bridge
 
     @abstractmethod
     def at(self, t: float) -> Coefficients:
@@ -54,7 +77,8 @@ class Bridge(ABC):
 
     def posterior(self, s: float, t: float) -> tuple[float, float, float]:
         """The weights of x_0, x_s and fresh noise in a draw of x_t given x_0 and x_s, for t < s (Eq. 20)."""
-        old, new = self.at(s), self.at(t)
+        old = self.at(s)
+        new = self.at(t)
         keep = new.beta / old.beta
         return new.alpha - keep * old.alpha, keep, math.sqrt(max(new.gamma**2 - (keep * old.gamma) ** 2, 0))
 
@@ -72,6 +96,7 @@ class Bridge(ABC):
         return solve(self.log_snr, log_snr, self.t_min, self.T * (1 - 1e-12))
 
     def to_dict(self) -> dict[str, Any]:
+        """The arguments of `make_bridge`."""
         return {"kind": self.kind, **asdict(self)}
 
     def __str__(self) -> str:
@@ -86,14 +111,17 @@ class ProcessBridge(Bridge):
     """
 
     @abstractmethod
-    def process(self, t: float) -> Process: ...
+    def process(self, t: float) -> Process:
+        """The diffusion that is pinned."""
 
     def _shares(self, t: float) -> tuple[float, float, float]:
         """q, 1 − q and dq/dt."""
         if not self.pinned:
             return 0.0, 1.0, 0.0
-        now, end = self.process(t), self.process(self.T)
-        return now.variance / end.variance, max(1 - now.variance / end.variance, 0), now.variance_rate / end.variance
+        now = self.process(t)
+        end = self.process(self.T)
+        q = now.variance / end.variance
+        return q, max(1 - q, 0), now.variance_rate / end.variance
 
     def at(self, t: float) -> Coefficients:
         a, _, variance, _ = self.process(t)
@@ -112,7 +140,8 @@ class ProcessBridge(Bridge):
 
     def posterior(self, s: float, t: float) -> tuple[float, float, float]:
         """Eq. 20 in terms of the process, which also holds where β = 0."""
-        old, new = self.process(s), self.process(t)
+        old = self.process(s)
+        new = self.process(t)
         share = new.variance / old.variance
         return new.scale * (1 - share), new.scale / old.scale * share, new.scale * math.sqrt(new.variance * (1 - share))
 
@@ -132,7 +161,7 @@ def _interpolate(table: Sequence[float], position: float) -> tuple[float, float]
 
 @dataclass(frozen=True, kw_only=True)
 class VP(ProcessBridge):
-    """ρ² = exp(β_d·t²/2 + β_min·t) − 1 and a = 1/√(1 + ρ²)."""
+    """DDBM's variance-preserving bridge: ρ² = exp(β_d·t²/2 + β_min·t) − 1 and a = 1/√(1 + ρ²)."""
 
     kind: ClassVar[str] = "vp"
     beta_d: float = 2.0
@@ -144,7 +173,7 @@ class VP(ProcessBridge):
 
 @dataclass(frozen=True, kw_only=True)
 class VE(ProcessBridge):
-    """ρ = t and a = 1."""
+    """DDBM's variance-exploding bridge: ρ = t and a = 1."""
 
     kind: ClassVar[str] = "ve"
     T: float = 80.0
@@ -156,7 +185,7 @@ class VE(ProcessBridge):
 
 @dataclass(frozen=True, kw_only=True)
 class Linear(ProcessBridge):
-    """With u = t/T: α = 1 − u, β = u and γ = 2·γ_max·√(u(1 − u))."""
+    """SDB's linear bridge. With u = t/T: α = 1 − u, β = u and γ = 2·γ_max·√(u(1 − u))."""
 
     kind: ClassVar[str] = "linear"
     gamma_max: float = 0.125
@@ -168,13 +197,14 @@ class Linear(ProcessBridge):
 
 @dataclass(frozen=True, kw_only=True)
 class Trigonometric(Bridge):
-    """With u = t/T: α = cos(πu/2), β = sin(πu/2) and γ = sin(πu)."""
+    """SDB's trigonometric bridge. With u = t/T: α = cos(πu/2), β = sin(πu/2) and γ = sin(πu)."""
 
     kind: ClassVar[str] = "trigonometric"
     forgets: ClassVar[bool] = False
 
     def at(self, t: float) -> Coefficients:
-        alpha, beta = math.sin(math.pi / 2 * (1 - t / self.T)), math.sin(math.pi / 2 * t / self.T)
+        alpha = math.sin(math.pi / 2 * (1 - t / self.T))
+        beta = math.sin(math.pi / 2 * t / self.T)
         return Coefficients(alpha, beta, 2 * alpha * beta)
 
     def rates(self, t: float) -> Coefficients:
@@ -185,7 +215,7 @@ class Trigonometric(Bridge):
 
 @dataclass(frozen=True, kw_only=True)
 class I2SB(ProcessBridge):
-    """a = 1 and ρ²[n] = b[0] + … + b[n] at n = 999·t/T, joined by straight lines between steps.
+    """I2SB's bridge: a = 1 and ρ²[n] = b[0] + … + b[n] at n = 999·t/T, joined by straight lines between steps.
 
     As in the authors' programs, 1 − q is (b[n] + … + b[999])/ρ_T², one term more than in the general formula.
     """
@@ -200,6 +230,7 @@ class I2SB(ProcessBridge):
         return list(accumulate(half + half[::-1]))
 
     def step(self, t: float) -> int:
+        """The nearest of the 1,000 steps."""
         return round(self.last * t / self.T)
 
     def process(self, t: float) -> Process:
@@ -256,6 +287,7 @@ BRIDGES: dict[str, type[Bridge]] = {cls.kind: cls for cls in (VP, VE, Linear, Tr
 
 
 def constants_of(kind: str) -> list[str]:
+    """The names of a bridge's constants."""
     require(isinstance(kind, str) and kind in BRIDGES, f"unknown bridge {kind!r}; choose from {', '.join(BRIDGES)}")
     return [field.name for field in fields(BRIDGES[kind])]
 

@@ -1,39 +1,97 @@
-"""The denoiser contract, and the wrappers that go round one."""
+"""The model contract: what sampling, sweeps and tuning ask of a model."""
 
 from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
 
 from .bridges import Bridge
 from .errors import require
+from .images.pixels import ImageFormat
+from .plan import Plan
+from .samplers.planning import make_plan
+from .samplers.registry import SamplerFunction, default_sampler
 
+Range = tuple[float, float]
 Denoiser = Callable[..., Tensor]
 """`denoiser(x_t, t, source)` estimates x_0; t is a float. A class-conditional one also takes `labels=`."""
 
+DEFAULT_BATCH_SIZE = 16
 
-def constrained(
-    model: Denoiser, clamp: tuple[float, float] | None, mask: Tensor | None = None, labels: Tensor | None = None
-) -> Denoiser:
-    """`model` with its labels bound, its estimate clamped, and the source kept where `mask` is 0."""
-    extra = {} if labels is None else {"labels": labels}
 
-    def denoise(x: Tensor, t: float, source: Tensor) -> Tensor:
-        estimate = model(x, t, source, **extra).to(x.dtype)
-        require(estimate.shape == x.shape, f"the denoiser returned shape {tuple(estimate.shape)} for {tuple(x.shape)}")
-        if clamp is not None:  # Adding 0·∞ = NaN keeps an overflow from passing as a saturated pixel.
-            estimate = estimate.clamp(*clamp) + 0 * estimate
-        return estimate if mask is None else torch.lerp(source, estimate, mask.to(x))
+class Latent(NamedTuple):
+    """The way between images in the pixel range and the space that a latent bridge runs in."""
 
-    return denoise
+    encode: Callable[[Tensor], Tensor]
+    decode: Callable[[Tensor], Tensor]
+
+
+@runtime_checkable
+class Model(Protocol):
+    """A denoiser that knows its bridge and its images. `as_model` and `ddbm_compat.load` make one.
+
+    A subclass sets `bridge` and `image_format` and defines `__call__`; the rest has defaults.
+    """
+
+    bridge: Bridge
+    image_format: ImageFormat
+    name: str = "model"  # Of its runs' folders and columns.
+    device: torch.device | None = None  # None leaves tensors where they are.
+    latent: Latent | None = None
+
+    def __call__(self, x: Tensor, t: float, source: Tensor, labels: Tensor | None = None) -> Tensor:
+        """The unclamped estimate of x_0. It has the shape of `x` and `source`: (batch, channels, height, width)."""
+        ...
+
+    @property
+    def pixel_range(self) -> Range | None:
+        """Black and white. Estimates and samples are clamped to it."""
+        return self.image_format.pixel_range
+
+    @property
+    def as_recorded(self) -> bool:
+        """Whether `record()` alone decides the results. If not, finished work is reused only while a probe agrees."""
+        return False
+
+    def record(self) -> dict[str, Any]:
+        """What is known to decide the results, as JSON. Reports hold it, and a change to it stops any reuse."""
+        return {"bridge": self.bridge.to_dict()}
+
+    def batch_size(self, height: int, width: int) -> int:
+        """How many images of this size to sample at once. It is halved if memory runs out."""
+        return DEFAULT_BATCH_SIZE
+
+    def check_conditions(self, *, masked: bool, labels: Tensor | None) -> None:
+        """Raises `InputError` unless the model can work with or without masks and labels, as given."""
+
+    def make_plan(
+        self, sampler: str | SamplerFunction | Plan | None = None, nfe: int | None = None, **options: Any
+    ) -> Plan:
+        """`sdb_sampler.make_plan` on this model's bridge. With no `sampler`, the one that suits the bridge."""
+        return make_plan(sampler or default_sampler(self.bridge), self.bridge, nfe, **options)
+
+    def __str__(self) -> str:
+        return f"Model: {self.name}, on the bridge {self.bridge}"
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
 def from_noise_predictor(predict: Denoiser, bridge: Bridge) -> Denoiser:
-    """The denoiser of a network that predicts z: D = (x_t − β·x_T − γ·ẑ)/α."""
+    """The denoiser of a network `predict(x_t, t, source)` that estimates z: D = (x_t − β·x_T − γ·ẑ)/α."""
+    return _NoisePredictor(predict, bridge)
 
-    def denoise(x: Tensor, t: float, source: Tensor, **extra: Tensor) -> Tensor:
-        alpha, beta, gamma = bridge.at(t)
+
+class _NoisePredictor(torch.nn.Module):
+    """A module, so that `as_model` can see the weights inside."""
+
+    def __init__(self, predict: Denoiser, bridge: Bridge) -> None:
+        super().__init__()
+        self.predict = predict
+        self.bridge = bridge
+
+    def forward(self, x: Tensor, t: float, source: Tensor, **labels: Tensor) -> Tensor:
+        alpha, beta, gamma = self.bridge.at(t)
         require(alpha > 0, "a noise predictor says nothing of x_0 at t = T; use a sampler that starts below T")
-        return (x - beta * source - gamma * predict(x, t, source, **extra)) / alpha
-
-    return denoise
+        return (x - beta * source - gamma * self.predict(x, t, source, **labels)) / alpha

@@ -19,5 +19,8 @@ def solve(falling: Callable[[float], float], value: float, low: float, high: flo
     """The time in [low, high] at which a falling function comes nearest to `value`, by bisection."""
     for _ in range(80):
         middle = (low + high) / 2
-        low, high = (middle, high) if falling(middle) > value else (low, middle)
+        if falling(middle) > value:
+            low = middle
+        else:
+            high = middle
     return low

@@ -12,6 +12,7 @@ _REMEMBERED_CALLS = 24
 
 
 def content_key(image: Tensor) -> str:
+    """A hash of the image's values."""
     return hashlib.sha256(image.detach().to("cpu", torch.float32).contiguous().numpy().data).hexdigest()[:32]
 
 
@@ -29,7 +30,8 @@ class Noise:
     """`noise(k)` is the draw that follows call k, for every image; `noise(0)` comes before the first call."""
 
     def __init__(self, like: Tensor, keys: Sequence[object], seed: int, replicate: int = 0) -> None:
-        self._like, self._streams = like, [f"{seed}/{replicate}/{key}" for key in keys]
+        self._like = like
+        self._streams = [f"{seed}/{replicate}/{key}" for key in keys]
         self._drawn: dict[int, Tensor] = {}
 
     def __call__(self, call: int) -> Tensor:

@@ -1,22 +1,33 @@
 """A plan: a sampler written out as a table, with one row for each denoiser call."""
 
 import math
-from dataclasses import asdict, astuple, dataclass, field, fields
+from dataclasses import asdict, astuple, dataclass, field, fields, replace
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from .bridges import Bridge, make_bridge
-from .errors import MAX_NFE, InputError, require
-from .runtime.files import check_format, digest, read_json, write_json
+from .errors import InputError, require
+from .limits import MAX_NFE
+from .runtime.files import StrPath
+from .runtime.hashes import digest
+from .runtime.json_files import check_format, read_json, write_json
 
 FORMAT = 1
+_FROM_MODEL = "boot_noise_from_model"
+
+
+class Unchosen(float):
+    """A boot noise that nobody asked for. When the plan runs, the model's own takes its place."""
 
 
 @dataclass(frozen=True)
 class Weights:
-    """A weighted sum of the tensors that the loop keeps. Sums of these are again such sums."""
+    """A weighted sum of the tensors that the loop keeps. These add, subtract and scale like vectors.
+
+    `state` is what this call saw and `estimate` what it returned; `previous_` and `earlier_` reach one and two calls
+    back. `anchor` is the source plus any boot noise, and `noise` is a fresh standard normal draw.
+    """
 
     state: float = 0.0
     previous_state: float = 0.0
@@ -32,6 +43,11 @@ class Weights:
     def __rmul__(self, factor: float) -> "Weights":
         return Weights(*(factor * weight for weight in vars(self).values()))
 
+    __mul__ = __rmul__
+
+    def __neg__(self) -> "Weights":
+        return -1 * self
+
     def __sub__(self, other: "Weights") -> "Weights":
         return self + -1 * other
 
@@ -40,10 +56,17 @@ class Weights:
 
     def delayed(self) -> "Weights":
         """The same sum, as the next row must write it."""
-        assert not (self.previous_state or self.earlier_estimate or self.noise), "the loop no longer holds that term"
-        return Weights(0, self.state, 0, self.estimate, self.previous_estimate, self.anchor)
+        lost = self.previous_state or self.earlier_estimate or self.noise
+        require(not lost, "a sum with previous_state, earlier_estimate or noise in it cannot be delayed")
+        return Weights(
+            previous_state=self.state,
+            previous_estimate=self.estimate,
+            earlier_estimate=self.previous_estimate,
+            anchor=self.anchor,
+        )
 
     def terms(self) -> dict[str, float]:
+        """The weights that are not zero, by name."""
         return {name: float(weight) for name, weight in vars(self).items() if weight}
 
 
@@ -57,21 +80,28 @@ class Row:
 
 @dataclass(frozen=True)
 class Plan:
-    """The anchor is the source plus `boot_noise`·z. `start` forms the first state from the anchor and the same z."""
+    """A sampler written out for one bridge: a table with a row for each denoiser call, which `sample` runs.
+
+    The anchor is the source plus `boot_noise`·z, and `start` forms the first state from the anchor and the same z.
+    `sampler` and `options` say where the table came from, and do not change what it does.
+    """
 
     sampler: str
     bridge: Bridge
     rows: tuple[Row, ...]
-    start: Weights
-    boot_noise: float = 0.0
+    start: Weights = field(default=Weights(anchor=1))
+    boot_noise: float = field(default=Unchosen(0))
     options: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "rows", tuple(self.rows))
+        require(all(isinstance(row, Row) for row in self.rows), "a plan's rows must each be an sdb_sampler.Row")
         require(1 <= self.nfe <= MAX_NFE, f"a plan has 1 to {MAX_NFE:,} calls, not {self.nfe}")
         require(self.start.terms().keys() <= {"anchor", "noise"}, "a plan starts from the anchor and noise alone")
         require(all(map(math.isfinite, (*astuple(self.start), self.boot_noise))), "a plan's start must be finite")
         for call, row in enumerate(self.rows):
-            where, weights = f"call {call + 1} of the plan", row.weights
+            where = f"call {call + 1} of the plan"
+            weights = row.weights
             require(0 < row.time <= self.bridge.T, f"{where} is at t = {row.time:g}, outside (0, {self.bridge.T:g}]")
             require(all(map(math.isfinite, vars(weights).values())), f"{where} has a weight that is not finite")
             reach = 2 if weights.earlier_estimate else bool(weights.previous_state or weights.previous_estimate)
@@ -84,35 +114,58 @@ class Plan:
 
     @property
     def times(self) -> list[float]:
-        return [row.time for row in self.rows]
+        """The time of each call."""
+        return [float(row.time) for row in self.rows]
+
+    @property
+    def is_random(self) -> bool:
+        """Whether any noise enters, so that seeds differ."""
+        return bool(self.boot_noise or self.start.noise or any(row.weights.noise for row in self.rows))
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for plans that do the same, whatever they are called."""
-        return digest({key: value for key, value in self.to_dict().items() if key not in ("sampler", "options")})
+        stored = self.to_dict()
+        return digest({key: stored[key] for key in ("format", "bridge", "boot_noise", "start", "rows")})
 
     def __hash__(self) -> int:
         return hash(self.fingerprint)
 
-    def check_bridge(self, bridge: Bridge) -> None:
+    def on(self, bridge: Bridge) -> "Plan":
+        """The plan as it runs on the model that `bridge` came from: with its boot noise, unless another was chosen."""
         require(self.bridge == bridge, f"the plan is for the bridge {self.bridge}, but the model has {bridge}")
+        training = bridge.training
+        if training is None:
+            return self
+        require(
+            not (training.ot_ode and self.is_random) or self.bridge.training == training,
+            "the plan adds noise, which this ot_ode model never saw; make the plan from the model's own bridge",
+        )
+        if not isinstance(self.boot_noise, Unchosen) or self.boot_noise == training.boot_noise:
+            return self
+        options = self.options | {"boot_noise": training.boot_noise}
+        return replace(self, boot_noise=Unchosen(training.boot_noise), options=options)
 
     def to_dict(self) -> dict[str, Any]:
+        """The content of a plan file."""
         return {
             "format": FORMAT,
             "sampler": self.sampler,
             "options": self.options,
             "bridge": self.bridge.to_dict(),
             "boot_noise": float(self.boot_noise),
+            **({_FROM_MODEL: True} if isinstance(self.boot_noise, Unchosen) else {}),
             "start": self.start.terms(),
             "rows": [{"time": float(row.time), **row.weights.terms()} for row in self.rows],
         }
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: StrPath) -> None:
+        """Writes the plan as JSON."""
         write_json(Path(path), self.to_dict())
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> "Plan":
+    def load(cls, path: StrPath) -> "Plan":
+        """Reads what `save` wrote."""
         data = read_json(Path(path))
         check_format(data, FORMAT, Path(path))
 
@@ -121,11 +174,13 @@ class Plan:
 
         try:
             rows = tuple(Row(float(row["time"]), weights(row)) for row in data["rows"])
-            bridge, options = make_bridge(**data["bridge"]), dict(data.get("options", {}))
-            return cls(str(data["sampler"]), bridge, rows, weights(data["start"]), float(data["boot_noise"]), options)
+            bridge = make_bridge(**data["bridge"])
+            boot_noise = (Unchosen if data.get(_FROM_MODEL) else float)(data["boot_noise"])
+            options = dict(data.get("options", {}))
+            return cls(str(data["sampler"]), bridge, rows, weights(data["start"]), boot_noise, options)
         except KeyError as error:
             raise InputError(f"{path} is not a plan: it lacks {error}") from None
-        except (AttributeError, TypeError, ValueError) as error:
+        except (AttributeError, OverflowError, TypeError, ValueError) as error:
             raise InputError(f"{path} is not a valid plan: {error}") from None
 
     def __str__(self) -> str:

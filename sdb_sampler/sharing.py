@@ -3,20 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from torch import Tensor
 
-from .denoisers import Denoiser, constrained
-from .loop import check_model, finish, run
 from .noise import Noise
 from .plan import Plan
-
-if TYPE_CHECKING:
-    from .images.prepared import Batch
+from .problem import Problem
 
 
 class Run(NamedTuple):
+    """A plan with its noise."""
+
     plan: Plan
     seed: int = 0
     replicate: int = 0
@@ -45,14 +43,24 @@ def count_calls(runs: Sequence[Run]) -> int:
     return len({call for calls in call_ids(runs) for call in calls})
 
 
-def sample_all(runs: Sequence[Run], model: Denoiser, batch: "Batch") -> Iterator[Tensor]:
-    """Each run's samples, equal to what `sample` gives."""
-    source = batch.source.to(getattr(model, "device", "cpu"))
-    denoise = constrained(model, batch.pixel_range, batch.mask, batch.labels)
+def sample_all(
+    runs: Sequence[Run], problem: Problem, keys: Sequence[str], openings: dict[float, Tensor] | None = None
+) -> Iterator[Tensor]:
+    """Each run's samples, equal to what `sample` gives.
+
+    A call on the bare source is the same in any plan. `openings` keeps those, by time, for later runs on this batch.
+    """
     ids = call_ids(runs)
     uses = Counter(call for calls in ids for call in calls)
     kept: dict[int, Tensor] = {}
-    noise = lru_cache(maxsize=1)(partial(Noise, source, batch.keys))
+    noise = lru_cache(maxsize=1)(partial(Noise, problem.source, keys))
+
+    def denoise(x: Tensor, t: float, source: Tensor) -> Tensor:
+        if openings is None or x is not source:
+            return problem.denoise(x, t, source)
+        if t not in openings:
+            openings[t] = problem.denoise(x, t, source)
+        return openings[t]
 
     def shared(calls: Iterator[int], x: Tensor, t: float, source: Tensor) -> Tensor:
         call = next(calls)
@@ -63,5 +71,4 @@ def sample_all(runs: Sequence[Run], model: Denoiser, batch: "Batch") -> Iterator
         return estimate
 
     for (plan, seed, replicate), calls in zip(runs, ids, strict=True):
-        check_model(plan, model)
-        yield finish(run(plan, partial(shared, iter(calls)), source, noise(seed, replicate)), batch.pixel_range)
+        yield problem.samples(problem.frames(plan, noise(seed, replicate), partial(shared, iter(calls))))

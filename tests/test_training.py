@@ -6,8 +6,8 @@ from click.testing import CliRunner
 
 import ddbm_compat
 from ddbm_compat.official import DEMO
-from ddbm_compat.scalings import Scalings
 from sdb_sampler.bridges import BRIDGES, make_bridge
+from sdb_sampler.scalings import Scalings
 from tests.helpers import run
 from training.train import main, noisy_batch
 

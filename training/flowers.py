@@ -2,8 +2,8 @@
 
     python training/flowers.py --photos flower_photos --out flowers
 
-A pair is a square crop of a photograph, with its grey and blurred copy on the left. `val` holds the centre crop of every
-ninth photograph, and `train` holds random crops of the others.
+A pair is a square crop of a photograph, with its grey and blurred copy on the left. `val` holds the centre crop of
+every ninth photograph, and `train` holds random crops of the others.
 """
 
 from pathlib import Path
@@ -20,7 +20,7 @@ HELD_OUT_EVERY = 9
 def pair(target: Image.Image) -> Image.Image:
     """The source on the left, and `target` on the right."""
     source = target.convert("L").filter(ImageFilter.GaussianBlur(BLUR)).convert("RGB")
-    return Image.fromarray(np.hstack([source, target]))
+    return Image.fromarray(np.hstack([np.asarray(source), np.asarray(target)]))
 
 
 def random_crop(photo: Image.Image, rng: np.random.Generator) -> Image.Image:

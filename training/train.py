@@ -15,15 +15,15 @@ import torch
 from torch import Tensor
 from tqdm import trange
 
-from ddbm_compat.scalings import Scalings
 from ddbm_compat.settings import settings_path, write_settings
 from ddbm_compat.unet.architecture import Architecture
 from ddbm_compat.unet.network import UNet
 from ddbm_compat.unet.plain import PlainOps
 from sdb_sampler import ImageFormat, find_images
 from sdb_sampler.bridges import BRIDGES, VE, make_bridge
-from sdb_sampler.flags import ListOf
+from sdb_sampler.cli.flags import ListOf
 from sdb_sampler.images.sketches import draw_pair
+from sdb_sampler.scalings import Scalings
 
 TRAINING_SERIES = 1  # The commands draw series 0, so they never meet a training pair.
 DRAWN_PAIRS = 10_000

@@ -2,7 +2,7 @@
 
 import click
 
-from sdb_sampler import flags
+from sdb_sampler.cli.command import CONTEXT, Group
 
 from .inspect import inspect
 from .score import score
@@ -11,7 +11,7 @@ from .sweep import prepare_diode, sweep, table
 from .tune import tune
 
 
-@click.group(context_settings=flags.CONTEXT, commands=[sweep, table, score, tune, speed, inspect, prepare_diode])
+@click.group(cls=Group, context_settings=CONTEXT, commands=[sweep, table, score, tune, speed, inspect, prepare_diode])
 @click.version_option(package_name="sdb-sampler")
 def main() -> None:
     """Compare, score, tune and time the samplers of a diffusion bridge."""

@@ -1,21 +1,25 @@
 """`sdb-bench score`."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sdb_sampler import flags
+from sdb_sampler.cli import flags
+from sdb_sampler.cli.command import Command, say
+from sdb_sampler.cli.flags import COUNT, PATH
 from sdb_sampler.errors import require
-from sdb_sampler.flags import COUNT, PATH, say
 
-from ..choices import REPORTED
+from ..metrics.catalogue import METRIC_COLUMNS
 from .scoring_flags import feature_flags, metric_flags, open_scorer
 
 
-@click.command(cls=flags.Command)
-@click.option("--samples", type=PATH, multiple=True, required=True, help="A folder or .npz; for AFD, one a replicate.")
+@click.command(cls=Command)
+@click.option(
+    "--samples", type=PATH, multiple=True, required=True, help="A folder, pattern or .npz; for AFD, repeat it."
+)
 @click.option("--reference", "--data", type=PATH, required=True, help="A folder of targets or pairs, or an .npz.")
 @flags.layout_flag
 @flags.size_flags
@@ -28,19 +32,19 @@ from .scoring_flags import feature_flags, metric_flags, open_scorer
 def score(samples: tuple[Path, ...], reference: Path, metrics: list[str] | None, as_json: bool, **given: Any) -> None:
     """Score samples made by any program. The reference is resized to the samples' size."""
     for path in (*samples, reference):
-        require(path.exists(), f"{path} does not exist")
+        require(path.exists() or set(str(path)) & set("*?["), f"{path} does not exist")
 
     from .. import scoring
-    from ..text import figure
+    from ..reports.text import figure
 
-    passed = {name: given[name] for name in ("layout", "value_range", "limit")}
-    size = None if given["size"] == "native" else given["size"]
-    found = scoring.score(samples, reference, open_scorer(given, metrics), size=size, progress=True, **passed)
+    passed = {name: given[name] for name in ("layout", "size", "value_range", "limit")}
+    announce = partial(click.echo, err=True) if as_json else say
+    found = scoring.score(samples, reference, open_scorer(given, metrics), progress=True, announce=announce, **passed)
     if as_json:
         say(json.dumps(found, indent=2))
         return
     say(f"{found['metric']}: {found['score']:.2f}")
-    for metric in REPORTED:
+    for metric in METRIC_COLUMNS[1:]:
         if metric in found:
             say(f"{metric.upper()}: {figure(found[metric])}")
     against = f"{found['reference_samples']:,}" if found["reference_samples"] else "stored statistics"

@@ -5,16 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sdb_sampler import flags
+from sdb_sampler.cli import flags
 from sdb_sampler.errors import require
 
-from ..choices import FEATURES, METRICS, PROTOCOLS
+from ..choices import EXTRACTORS, PROTOCOLS
+from ..metrics.catalogue import METRICS
 
 if TYPE_CHECKING:
     from ..metrics.scorer import Scorer
 
 feature_flags = flags.group(
-    click.option("--features", type=click.Choice(FEATURES), help="[default: inception, for FID; random for the demo]"),
+    click.option(
+        "--features", type=click.Choice(EXTRACTORS), help="[default: inception, for FID; random for the demo]"
+    ),
     click.option("--feature-weights", type=flags.PATH, help="Inception's weights file, or DINOv2's folder."),
     click.option("--protocol", type=click.Choice(PROTOCOLS), default="ddbm", help="How FID rounds and resizes."),
 )
@@ -23,17 +26,23 @@ metric_flags = flags.group(
         "--metrics",
         type=flags.ListOf(click.Choice([*METRICS, "fid"], case_sensitive=False)),
         metavar="NAME,...",
-        help=f"Beside the Fréchet distance: {', '.join(METRICS[1:])}.",
+        help=f"Beside the Fréchet distance: {', '.join(list(METRICS)[1:])}.",
     ),
     click.option("--lpips-weights", type=flags.PATH, help="VGG-16's weights.  [default: from Hugging Face]"),
 )
 
 
+def uses_demo(given: Mapping[str, Any]) -> bool:
+    """Whether the flags leave the bundled model in place."""
+    return not given["model"] and given["ckpt"] in (None, "demo")
+
+
 def open_scorer(given: Mapping[str, Any], metrics: Sequence[str] | None = None) -> "Scorer":
+    """The scorer that the flags describe."""
     from ..metrics.features import load_extractor
     from ..metrics.scorer import Scorer
 
-    name = given["features"] or ("random" if given.get("ckpt") == "demo" else "inception")
+    name = given["features"] or ("random" if "ckpt" in given and uses_demo(given) else "inception")
     require(name == "inception" or "fid" not in (metrics or ()), "FID needs --features inception")
     options = {"weights": given["feature_weights"], "protocol": given["protocol"], "device": given["device"]}
     extractor = load_extractor(name, exact=given["precision"] == "fp32", **options)

@@ -5,44 +5,70 @@ from typing import Any
 
 import click
 
-from sdb_sampler import flags
+from sdb_sampler.cli import flags
+from sdb_sampler.cli.command import Command, say
+from sdb_sampler.cli.flags import COUNT, PATH, ListOf
+from sdb_sampler.cli.user_code import find_named_sampler
 from sdb_sampler.errors import require
-from sdb_sampler.flags import COUNT, PATH, ListOf, say
+from sdb_sampler.images.layouts import LAYOUTS
 from sdb_sampler.samplers.options import OPTIONS
+from sdb_sampler.samplers.specs import split_spec
 
-from .scoring_flags import feature_flags, metric_flags, open_scorer
+from .scoring_flags import feature_flags, metric_flags, open_scorer, uses_demo
 
 DEMO_PAIRS = 256
 
 
 def data_folder(given: dict[str, Any], data: Path | None) -> Path | None:
     """The papers score the official weights on the training split."""
-    require(data or given["ckpt"] == "demo" or given.get("reference"), "give the images to work on with --data")
+    require(
+        data or given["model"] or uses_demo(given) or given.get("reference"), "give the images to work on with --data"
+    )
     return data / "train" if data and given["ckpt"] in ("e2h", "diode") and (data / "train").is_dir() else data
 
 
+def _outside(text: str) -> tuple[str, Path, int | None]:
+    """The name, the place and the calls in `NAME=FOLDER:nfe=N`."""
+    name, _, rest = text.partition("=")
+    place, options = split_spec(rest)
+    nfe = options.pop("nfe", None)
+    valid = name and place and not options and (nfe is None or nfe.isdecimal())
+    require(valid, f"--outside takes NAME=FOLDER or NAME=FOLDER:nfe=N, not {text!r}")
+    return name, Path(place).expanduser(), None if nfe is None else int(nfe)
+
+
+def _samplers(texts: list[str] | None) -> list[Any] | None:
+    """None stands for the default grid, and the word `none` for no sampler."""
+    return None if texts is None else [find_named_sampler(text) for text in texts if text != "none"]
+
+
 def _say_written(out: Path, moved_to: Path | None) -> None:
-    say(
-        f"Wrote the tables and plots to {out}"
-        + (f"; the different ones that were there are in {moved_to}" if moved_to else "")
-    )
+    moved = f"; the different ones that were there are in {moved_to}" if moved_to else ""
+    say(f"Wrote the tables and plots to {out}{moved}")
 
 
-@click.command(cls=flags.Command)
+@click.command(cls=Command)
 @click.option("--data", type=PATH, help="A folder of pairs.  [default: drawn bags, for the demo]")
 @click.option("--out", type=PATH, help="The run's folder; run again to resume.  [default: runs/<checkpoint>]")
 @flags.model_flags
 @flags.data_flags
-@click.option("--sampler", type=ListOf(str), metavar="NAME[:OPTION=VALUE],...", help="[default: ddbm,dbim,sdb]")
+@click.option(
+    "--sampler",
+    type=ListOf(str),
+    metavar="NAME[:OPTION=VALUE],...",
+    help="Names, FILE.py:FUNCTION, or none.  [default: ddbm,dbim,sdb]",
+)
 @click.option("--nfe", type=ListOf(int), help="[default: 5,10,20]")
 @flags.sampler_flags(lists=True)
 @click.option("--plan", "plans", type=PATH, multiple=True, help="A saved plan, as one more row; repeatable.")
+@click.option("--outside", multiple=True, metavar="NAME=FOLDER[:nfe=N]", help="Another program's samples, as a row.")
 @click.option("--seeds", "--seed", type=ListOf(int), default="0", help="Several give a mean and a spread.")
 @feature_flags
 @metric_flags
 @click.option("--afd-sources", type=COUNT, default=1000, show_default=True)
 @click.option("--afd-samples", type=click.IntRange(2), default=10, show_default=True)
 @click.option("--reference", type=PATH, help="An .npz file or folder to score against.  [default: the targets]")
+@click.option("--reference-layout", type=click.Choice(LAYOUTS), help="[default: --layout, if the files look alike]")
 @click.option("--name", help="What tables call this run.  [default: the checkpoint's name]")
 @click.option("--save-samples", is_flag=True, help="Also keep every sample as an image.")
 @click.option("--dry-run", is_flag=True, help="Show the cost, and stop.")
@@ -52,46 +78,47 @@ def sweep(data: Path | None, out: Path | None, metrics: list[str] | None, **give
     Every sampler option takes a list, and becomes an axis. sdb's eta defaults to 0,0.3,0.5,0.8,1.
     """
     data = data_folder(given, data)
+    outside = [_outside(text) for text in given["outside"]]
+    samplers = _samplers(given["sampler"])
 
-    from ddbm_compat.from_flags import open_model_and_images
+    from sdb_sampler.cli.opening import open_model_and_images
 
-    from ..sweeps.grid import make_grid
-    from ..sweeps.sweep import Sweep
-    from ..sweeps.tables import Table
-    from ..text import to_columns
+    from .. import Outside, Sweep, make_grid
 
-    model, images, form = open_model_and_images(given, data, built_in=DEMO_PAIRS)
-    cells = make_grid(model, given["sampler"], given["nfe"], given["plans"], **{name: given[name] for name in OPTIONS})
+    model, images, image_format = open_model_and_images(given, data, built_in=DEMO_PAIRS)
+    grid = make_grid(model, samplers, given["nfe"], given["plans"], **{name: given[name] for name in OPTIONS})
+    cells: list[Any] = [*grid, *(Outside(*each) for each in outside)]
     job = Sweep(model, images, cells, given["seeds"], given["afd_sources"], given["afd_samples"])
     scorer = None if given["dry_run"] else open_scorer(given, metrics)
     cost = job.cost(afd="afd" in (metrics or ()))
-    say(f"{model}\nData: {images.description}, {form}")
     calls = f"{cost.calls:,} network calls ({cost.unshared_calls:,} if cells shared none)"
-    say(f"Cost: {len(cells)} cells, {cost.samples:,} samples, {calls}")
-    if scorer:
-        out = out or Path("runs", model.name)
-        passed = {name: given[name] for name in ("reference", "name", "batch_size", "save_samples")}
-        results = job.run(scorer, out, form=form, progress=True, **passed)
-        if results.calls_made < cost.calls:
-            say(f"Reused finished work: made {results.calls_made:,} calls")
-        say("\n" + Table([results]).render(to_columns))
-        _say_written(out, results.moved_to)
+    say(f"{model}\nCost: {len(cells)} cells, {cost.samples:,} samples, {calls}")
+    if scorer is None:
+        say(f"Data: {images.description}; {image_format}")
+        return
+    out = out or Path("runs", model.name)
+    passed = {name: given[name] for name in ("reference", "reference_layout", "name", "batch_size", "save_samples")}
+    results = job.run(scorer, out, form=image_format, distributed=True, progress=True, announce=say, **passed)
+    if results.calls_made < cost.calls:
+        say(f"Reused finished work: made {results.calls_made:,} calls")
+    say(f"\n{results}")
+    _say_written(out, results.moved_to)
 
 
-@click.command(cls=flags.Command)
+@click.command(cls=Command)
 @click.argument("runs", type=PATH, nargs=-1, required=True)
 @click.option("--out", type=PATH, required=True, help="The folder to write.")
 def table(runs: tuple[Path, ...], out: Path) -> None:
-    """Join finished sweeps into one table."""
-    from ..sweeps.reports import join
-    from ..text import to_columns
+    """Join finished sweeps into one table. Runs of one name, model and data share their columns."""
+    from ..reports.text import to_columns
+    from ..reports.writing import join
 
     joined, moved_to = join(runs, out)
     say(joined.render(to_columns))
     _say_written(out, moved_to)
 
 
-@click.command("prepare-diode", cls=flags.Command)
+@click.command("prepare-diode", cls=Command)
 @click.option("--raw", type=PATH, required=True, help="One split of DIODE's download, with its normals.")
 @click.option("--out", type=PATH, required=True, help="The folder to write, such as diode-256/train.")
 def prepare_diode(raw: Path, out: Path) -> None:

@@ -5,8 +5,11 @@ from typing import Any
 
 import click
 
-from sdb_sampler import flags
-from sdb_sampler.flags import COUNT, PATH, say
+from sdb_sampler.cli import flags
+from sdb_sampler.cli.command import Command, say
+from sdb_sampler.cli.flags import COUNT, PATH
+from sdb_sampler.errors import require
+from sdb_sampler.runtime.processes import Processes
 
 from .scoring_flags import feature_flags, open_scorer
 from .sweep import data_folder
@@ -14,7 +17,7 @@ from .sweep import data_folder
 _IMAGES = 192
 
 
-@click.command(cls=flags.Command)
+@click.command(cls=Command)
 @click.option("--data", type=PATH, help=f"Pairs, or sources alone; the first {_IMAGES}, unless --limit says otherwise.")
 @click.option("--nfe", type=int, default=4, show_default=True, help="The calls that the plan may spend.")
 @click.option("--out", type=PATH, default="plan.json", show_default=True, help="Run again to resume.")
@@ -28,18 +31,20 @@ _IMAGES = 192
 @feature_flags
 def tune(data: Path | None, nfe: int, out: Path, **given: Any) -> None:
     """Find the plan that suits a checkpoint, and judge it beside the published samplers."""
-    data, given["limit"] = data_folder(given, data), given["limit"] or _IMAGES
+    require(Processes.launched().size == 1, "tuning runs in one process; start it without torchrun")
+    data = data_folder(given, data)
+    given["limit"] = given["limit"] or _IMAGES
 
-    from ddbm_compat.from_flags import open_model_and_images
+    from sdb_sampler.cli.opening import open_model_and_images
 
     from ..tuning import search
 
-    model, images, form = open_model_and_images(given, data, built_in=_IMAGES)
+    model, images, image_format = open_model_and_images(given, data, built_in=_IMAGES)
     scorer = open_scorer(given)
-    say(f"{model}\nData: {images.description}, {form}")
+    say(model)
     if given["imitate"] or not images.has_targets:
         say("Aiming at the samples of a many-call run, in place of targets")
     passed = {name: given[name] for name in ("minutes", "held_out", "imitate", "seed", "batch_size", "overwrite")}
-    tuned = search.tune(model, images, nfe, scorer, out, form=form, progress=True, **passed)
+    tuned = search.tune(model, images, nfe, scorer, out, form=image_format, progress=True, announce=say, **passed)
     state = "the search converged" if tuned.converged else "time ran out; the same command goes on from here"
     say(f"{tuned.trials} trials; {state}\n{tuned.verdict}\nWrote {out}")

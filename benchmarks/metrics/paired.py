@@ -8,20 +8,22 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ddbm_compat.checkpoint import read_tensors
-from ddbm_compat.precision import exact_and_repeatable
-from sdb_sampler.errors import InputError, first_line
-from sdb_sampler.runtime.files import file_digest
+from sdb_sampler.errors import InputError
+from sdb_sampler.runtime.devices import exact_and_repeatable
+from sdb_sampler.runtime.downloads import from_hub
 
 VGG = "timm/vgg16.tv_in1k"  # torchvision's VGG-16, which LPIPS was calibrated on.
 
 
-def _as_evaluated(levels: Tensor) -> Tensor:
+def _as_evaluated(images: Tensor) -> Tensor:
     """In [−1, 1], and upsampled to 224 px if narrower than 256."""
-    x = levels / 127.5 - 1
+    x = images / 127.5 - 1
     return F.interpolate(x, 224, mode="bilinear") if x.shape[-1] < 256 else x
 
 
 class Mse:
+    """The mean squared difference."""
+
     identity = "mse/1"
 
     def __call__(self, samples: Tensor, targets: Tensor) -> np.ndarray:
@@ -33,30 +35,22 @@ class Lpips:
     """torchmetrics' LPIPS on VGG-16, whose weights come from Hugging Face or from a file."""
 
     def __init__(self, device: torch.device, weights: Path | None = None) -> None:
-        from torchmetrics.functional.image.lpips import _LPIPS
+        try:  # Its public LPIPS downloads VGG-16 by itself, and gives no way to supply the weights.
+            from torchmetrics.functional.image.lpips import _LPIPS
 
-        weights = weights or self._download()
-        vgg = read_tensors(weights)
-        self._network, self._device = _LPIPS(net="vgg", pnet_rand=True).to(device), device
+            self._network = _LPIPS(net="vgg", pnet_rand=True).to(device)
+        except (ImportError, TypeError):
+            raise InputError("LPIPS does not work with this torchmetrics; `pip install 'torchmetrics<1.10'`") from None
+        self._device = device
+        weights = weights or from_hub(VGG, "model.safetensors", "download it yourself for --lpips-weights")
+        vgg, digest = read_tensors(weights)
         try:  # LPIPS cuts VGG's `features` into slices, and keeps the layers' numbers.
             self._network.net.load_state_dict(
                 {key: vgg[f"features.{key.split('.', 1)[1]}"] for key in self._network.net.state_dict()}
             )
         except (KeyError, RuntimeError):
             raise InputError(f"{weights} does not hold torchvision's VGG-16 weights") from None
-        self.identity = f"lpips/{file_digest(weights)}"
-
-    @staticmethod
-    def _download() -> Path:
-        from huggingface_hub import hf_hub_download
-
-        try:
-            return Path(hf_hub_download(VGG, "model.safetensors"))
-        except Exception as error:  # The hub's client raises its own errors, its HTTP library's and the system's.
-            raise InputError(
-                f"cannot download VGG-16 for LPIPS ({first_line(error)}); fetch model.safetensors from "
-                f"huggingface.co/{VGG} and give its path to --lpips-weights"
-            ) from None
+        self.identity = f"lpips/{digest}"
 
     @torch.no_grad()
     def __call__(self, samples: Tensor, targets: Tensor) -> np.ndarray:

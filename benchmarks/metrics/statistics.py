@@ -1,5 +1,6 @@
 """Scores of sets of features. Sets arrive in blocks of rows, so that memory does not grow with them."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,24 +12,32 @@ from torch import Tensor
 from sdb_sampler.errors import require
 
 Blocks = Iterable[np.ndarray]
-KID_ROWS, _KID_SUBSET, _IS_CHUNK = 10_000, 1000, 5000
+KID_ROWS = 10_000
+_KID_SUBSET = 1000
+_IS_CHUNK = 5000
 
 
 @dataclass
 class Gaussian:
+    """The mean and covariance of a set of features, in float64."""
+
     mean: Tensor
     covariance: Tensor
 
     @classmethod
     def fit(cls, blocks: Blocks) -> "Gaussian":
-        count, origin, total, products = 0, torch.zeros(()), torch.zeros(()), torch.zeros(())
+        """From rows that arrive in blocks."""
+        count = 0
+        origin = total = products = torch.zeros(())
         for block in blocks:
             rows = torch.from_numpy(block).double()
             if not count:  # Sums about a point near the mean lose no digits.
                 origin = rows.mean(0)
-                total, products = torch.zeros_like(origin), origin.new_zeros(len(origin), len(origin))
+                total = torch.zeros_like(origin)
+                products = origin.new_zeros(len(origin), len(origin))
             rows = rows - origin
-            count, total = count + len(rows), total + rows.sum(0)
+            count += len(rows)
+            total += rows.sum(0)
             products.addmm_(rows.T, rows)
         require(count > 1, f"a score needs at least 2 images in each set, not {count}")
         return cls(origin + total / count, (products - torch.outer(total, total) / count) / (count - 1))
@@ -62,7 +71,9 @@ def regroup(blocks: Blocks, size: int) -> Iterator[np.ndarray]:
 
 def thin(blocks: Blocks, count: int, most: int = KID_ROWS) -> np.ndarray:
     """At most `most` of the `count` rows, evenly spread."""
-    stride, kept, seen = -(-count // most), [], 0
+    stride = math.ceil(count / most)
+    kept = []
+    seen = 0
     for block in blocks:
         kept.append(block[-seen % stride :: stride].copy())
         seen += len(block)
@@ -84,10 +95,12 @@ def paired_kernel_distance(samples: np.ndarray, targets: np.ndarray) -> float:
     from torch_fidelity.metric_kid import kernel_poly, mmd2
 
     def subset(rows: np.ndarray) -> float:
-        x, y = samples[rows].astype(np.float64), targets[rows].astype(np.float64)
+        x = samples[rows].astype(np.float64)
+        y = targets[rows].astype(np.float64)
         return mmd2(kernel_poly(x, x), kernel_poly(x, y), kernel_poly(y, y), mmd_est="u-statistic")
 
-    return float(np.mean([*map(subset, np.array_split(np.arange(len(samples)), -(-len(samples) // _KID_SUBSET)))]))
+    subsets = np.array_split(np.arange(len(samples)), math.ceil(len(samples) / _KID_SUBSET))
+    return float(np.mean([subset(rows) for rows in subsets]))
 
 
 def inception_score(blocks: Blocks, logits: Callable[[np.ndarray], Tensor]) -> float:

@@ -15,14 +15,16 @@ class PeerOps(PlainOps):
     """GroupNorm in float32, a new tensor for each result, and upsampling as a step of its own."""
 
     def __init__(self, dtype: torch.dtype, layout: torch.memory_format) -> None:
-        self.dtype, self.layout = dtype, layout
+        self.dtype = dtype
+        self.layout = layout
 
     def pack(self, weight: Tensor, resampling: Resampling = "same") -> Filter:
         return Filter(super().pack(weight).weight, resampling)
 
     def _convolve(self, x: Tensor, kernel: Filter, bias: Tensor | None) -> Tensor:
         if kernel.resampling == "up":
-            x, kernel = F.interpolate(x, scale_factor=2), Filter(kernel.weight, "same")
+            x = F.interpolate(x, scale_factor=2)
+            kernel = Filter(kernel.weight, "same")
         return super()._convolve(x.contiguous(memory_format=self.layout), kernel, bias)
 
     def linear(self, x: Tensor, kernel: Filter, bias: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from sdb_sampler.errors import InputError, require
 
 from .baselines import BASELINES
 from .command import time_command
-from .layouts import layout, operations
+from .networks import operations, timed_network
 from .timing import Timing, matrix_rate, time_variant
 
 # The most that a variant's output may differ from float32's, relative to its size.
@@ -61,11 +61,13 @@ def benchmark(
     possible = available_variants(device)
     for variant in variants or ():
         require(variant in possible, f"{variant} is not among this device's variants: {', '.join(possible)}")
-    architecture, size = layout(name)
-    work, chosen = operations(architecture, size), [v for v in possible if v in (variants or possible) or v == "fp32"]
+    architecture, size = timed_network(name)
+    work = operations(architecture, size)
+    chosen = [variant for variant in possible if variant in (variants or possible) or variant == "fp32"]
     timings = {v: _isolated(name, v, batches or _batches(device, size, work), device, seconds) for v in chosen}
     require(timings["fp32"], f"the {name} network does not fit in the device's memory")
-    exact, narrow = timings["fp32"][0].output, DTYPES[pick_precision("auto", device)]
+    exact = timings["fp32"][0].output
+    narrow = DTYPES[pick_precision("auto", device)]
     dtypes = {v: torch.float32 if v in ("dbim", "fp32") and device.type != "cuda" else narrow for v in chosen}
     rates = {dtype: matrix_rate(dtype, device, seconds) for dtype in set(dtypes.values())}
     best = {variant: max(each.calls_per_s for each in found) for variant, found in timings.items() if found}

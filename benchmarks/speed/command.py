@@ -14,16 +14,17 @@ from PIL import Image
 from sdb_sampler.errors import require
 from sdb_sampler.images.sketches import draw_pair
 
-from .layouts import layout, seeded_weights
+from .networks import seeded_weights, timed_network
 
 _DISTINCT_PAIRS = 100
 
 
 def time_command(name: str, count: int, nfe: int, options: Sequence[str]) -> tuple[float, float]:
     """Seconds for `count` pairs in JPEG files as large as pix2pix's, and then for a run on one of them."""
-    architecture, size = layout(name)
+    architecture, size = timed_network(name)
     with tempfile.TemporaryDirectory() as scratch:
-        weights, data = Path(scratch, "seeded_vp.pt"), Path(scratch, "data")
+        weights = Path(scratch, "seeded_vp.pt")
+        data = Path(scratch, "data")
         torch.save(seeded_weights(architecture), weights)
         data.mkdir()
         pairs = [Image.fromarray(np.hstack(draw_pair(0, index, (256, 256)))) for index in range(_DISTINCT_PAIRS)]

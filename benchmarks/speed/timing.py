@@ -13,16 +13,19 @@ import torch
 import torch.nn.functional as F
 
 from ddbm_compat.adm import AdmNetwork
-from ddbm_compat.precision import exact_and_repeatable
 from sdb_sampler import keep_freed_memory
+from sdb_sampler.runtime.devices import exact_and_repeatable
+from sdb_sampler.runtime.memory import is_out_of_memory
 
 from .baselines import BASELINES, baseline
-from .layouts import layout, seeded_weights
+from .networks import seeded_weights, timed_network
 
 _C_NOISE = -173.25
 
 
 class Timing(NamedTuple):
+    """One variant at one batch size."""
+
     batch: int
     calls_per_s: float
     first_call_s: float
@@ -39,7 +42,7 @@ def _seconds(work: Callable[[], object], device: torch.device, repeats: int = 1)
     return (time.perf_counter() - start) / repeats
 
 
-def _steady_seconds(work: Callable[[], object], device: torch.device, seconds: float) -> float:
+def steady_seconds(work: Callable[[], object], device: torch.device, seconds: float) -> float:
     """The median of three stretches, which together last about `seconds`, or of three calls if those take longer."""
     once = _seconds(work, device)
     if repeats := int(seconds / 3 / once):
@@ -61,24 +64,27 @@ def _peak_megabytes(device: torch.device) -> float | None:
 @torch.no_grad()
 def time_variant(name: str, variant: str, batches: Sequence[int], device: torch.device, seconds: float) -> list[Timing]:
     """`variant` is a baseline, a precision, or `fused`. Batches rise, and stop at the first that does not fit."""
-    architecture, size = layout(name)
-    weights, timings = seeded_weights(architecture), []
+    architecture, size = timed_network(name)
+    weights = seeded_weights(architecture)
+    timings = []
     if variant in BASELINES:
-        network, flags = baseline(variant, weights, architecture, device), nullcontext()
+        network = baseline(variant, weights, architecture, device)
     else:
         keep_freed_memory()  # As the commands do.
         fused = variant == "fused"
         network = AdmNetwork(weights, architecture, device, "fp16" if fused else variant, fused=fused)
-        flags = exact_and_repeatable(device)  # type: ignore[assignment]
     del weights
-    with flags:
+    with nullcontext() if variant in BASELINES else exact_and_repeatable(device):
         for batch in sorted(batches):
             noise = np.random.default_rng(0).standard_normal((batch, architecture.inputs, size, size), np.float32)
-            outputs, call = [], partial(network, torch.from_numpy(noise).to(device), _C_NOISE)
+            outputs = []
+            call = partial(network, torch.from_numpy(noise).to(device), _C_NOISE)
             try:
                 first = _seconds(lambda: outputs.append(call()[0].cpu().numpy()), device)  # noqa: B023
-                steady = _steady_seconds(call, device, seconds)
-            except torch.OutOfMemoryError:
+                steady = steady_seconds(call, device, seconds)
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
                 break
             timings.append(Timing(batch, batch / steady, first, _peak_megabytes(device), outputs[0]))
     return timings
@@ -94,9 +100,9 @@ def matrix_rate(dtype: torch.dtype, device: torch.device, seconds: float) -> flo
     a, b = torch.randn(2, n, n, device=device).to(dtype)
     products: list[Callable[[], object]] = [lambda: a @ b]
     if device.type == "cpu":
-        x, weight = torch.randn(1, n // 9, 48, 48).to(dtype), b.view(n, n // 9, 3, 3)
-        x, weight = (each.contiguous(memory_format=torch.channels_last) for each in (x, weight))
+        x = torch.randn(1, n // 9, 48, 48).to(dtype, memory_format=torch.channels_last)
+        weight = b.view(n, n // 9, 3, 3).contiguous(memory_format=torch.channels_last)
         products.append(lambda: F.conv2d(x, weight, padding=1))
     for product in products:
         _seconds(product, device)
-    return 2 * n**3 / min(_steady_seconds(product, device, seconds) for product in products)
+    return 2 * n**3 / min(steady_seconds(product, device, seconds) for product in products)

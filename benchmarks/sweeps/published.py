@@ -2,18 +2,21 @@
 
 from typing import Any, NamedTuple
 
-from ddbm_compat import Model
+import ddbm_compat
 from ddbm_compat.official import OFFICIAL, official_name
-from ddbm_compat.scalings import Scalings
 from sdb_sampler import VP
+from sdb_sampler.denoisers import Model
 from sdb_sampler.images.collections import Collection
 from sdb_sampler.images.folders import Folder
+from sdb_sampler.scalings import Scalings
 
 from ..metrics.features import Extractor, Inception
 from .grid import Cell
 
 
 class Task(NamedTuple):
+    """One of the paper's data sets."""
+
     images: int
     layout: str
     figures: dict[tuple[str, float | None], dict[int, float]]  # By sampler and η, then by the paper's NFE.
@@ -58,10 +61,11 @@ def compare(
     model: Model, images: Collection, size: tuple[int, int], cell: Cell, extractor: Extractor, reference: int | None
 ) -> dict[str, Any]:
     """The cell's published figure, if it has one, and what keeps the two from being comparable."""
-    name, plan = official_name(model.path), cell.plan
-    if name is None:
+    if not isinstance(model, ddbm_compat.Model) or (name := official_name(model.path)) is None:
         return {}
-    task, eta = TASKS[name], plan.options.get("eta")
+    plan = cell.plan
+    task = TASKS[name]
+    eta = plan.options.get("eta")
     figures = task.figures.get((cell.sampler, eta), {})
     calls = {nfe: _DDBM_CALLS.get(nfe, nfe) if cell.sampler == "ddbm" else nfe for nfe in figures}
     nfe = next((nfe for nfe in figures if cell.nfe == nfe or plan.nfe == calls[nfe]), None)
@@ -71,7 +75,7 @@ def compare(
     attention = (model.settings["attention_order"], model.settings["head_width"]) == ("qkv-first", 64)
     official_features = isinstance(extractor, Inception) and extractor.official
     matches = {
-        "weights": model.preset == name and trained and attention,
+        "weights": model.origin.preset == name and model.as_recorded and trained and attention,
         "precision": model.precision not in ("fp8", "int8"),
         "split": isinstance(images, Folder) and (images.root.resolve().name, images.layout) == ("train", task.layout),
         "size": size == (OFFICIAL[name].size,) * 2,

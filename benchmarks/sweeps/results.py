@@ -1,32 +1,66 @@
 """A finished sweep, and its file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from sdb_sampler.errors import require
-from sdb_sampler.runtime.files import check_format, read_json
+from sdb_sampler.runtime.files import StrPath
+from sdb_sampler.runtime.json_files import check_format, read_json
 
-FORMAT = 1
-FILE = "results.json"
+from ..reports.tables import Table
+from ..reports.text import to_columns, to_html
+
+FORMAT = 2  # Adds outside rows, whose NFE may be null. A sweep without any is still written in format 1.
+RESULTS_FILE = "results.json"
+_ABOUT = {"task": str, "features": str, "metric": str, "samples": int, "too_few": bool, "seeds": list, "model": dict}
+_ROW: dict[str, Any] = {
+    "sampler": str,
+    "options": dict,
+    "nfe": int | None,
+    "nfe_used": int | None,
+    "score": float | int,
+}
 
 
-@dataclass
+def _has(record: object, fields: Mapping[str, Any]) -> bool:
+    return isinstance(record, dict) and all(isinstance(record.get(name, ...), kind) for name, kind in fields.items())
+
+
+@dataclass(repr=False)
 class Results:
-    """`about` holds what all rows share; each row is one cell."""
+    """A finished sweep. `about` holds what all rows share; each row is one cell. It prints as its table."""
 
     about: dict[str, Any]
     rows: list[dict[str, Any]]
     calls_made: int = field(default=0, compare=False)  # By the run that returned this, not counting reused work.
     moved_to: Path | None = field(default=None, compare=False)  # Where that run put the reports it replaced.
 
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each cell, with the columns of results.csv."""
+        return pd.DataFrame(Table([self]).long())
+
     def to_dict(self) -> dict[str, Any]:
-        return {"format": FORMAT, "about": self.about, "rows": self.rows}
+        """The content of results.json."""
+        version = FORMAT if any(row.get("outside") for row in self.rows) else 1
+        return {"format": version, "about": self.about, "rows": self.rows}
 
     @classmethod
-    def load(cls, folder: str | PathLike[str]) -> "Results":
-        data = read_json(path := Path(folder) / FILE)
+    def load(cls, folder: StrPath) -> "Results":
+        """Reads the results in a sweep's folder."""
+        path = Path(folder) / RESULTS_FILE
+        data = read_json(path)
         check_format(data, FORMAT, path)
-        require({"about", "rows"} <= data.keys(), f"{path} is not the result of a sweep")
+        rows = data.get("rows")
+        valid = _has(data.get("about"), _ABOUT) and isinstance(rows, list) and all(_has(row, _ROW) for row in rows)
+        require(valid and rows, f"{path} is not the result of a sweep")
         return cls(data["about"], data["rows"])
+
+    def __repr__(self) -> str:
+        return Table([self]).render(to_columns)
+
+    def _repr_html_(self) -> str:
+        return Table([self]).render(to_html)

@@ -1,197 +1,125 @@
-"""Runs a grid of cells to a table of scores: what `sdb-bench sweep` does."""
+"""A grid of cells on one model and one set of images: what `sdb-bench sweep` runs."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import product
-from os import PathLike
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from statistics import fmean, stdev
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import torch
-
-from ddbm_compat import Model
-from sdb_sampler.errors import MAX_REPLICATES, require
-from sdb_sampler.images.collections import Collection
+from sdb_sampler.denoisers import Model
+from sdb_sampler.errors import require
+from sdb_sampler.images.in_memory import Images, as_collection
 from sdb_sampler.images.pixels import ImageFormat
-from sdb_sampler.images.prepared import Prepared, chunks_of
-from sdb_sampler.images.sheets import sheet
-from sdb_sampler.job import input_rows
-from sdb_sampler.noise import content_key
-from sdb_sampler.runtime.devices import Batcher
-from sdb_sampler.runtime.files import digest
-from sdb_sampler.runtime.progress import bar
-from sdb_sampler.runtime.team import Team
+from sdb_sampler.limits import MAX_REPLICATES
+from sdb_sampler.pipeline.dataset import chunks_of
+from sdb_sampler.pipeline.generation import decoded_for, format_for
+from sdb_sampler.runtime.files import StrPath
+from sdb_sampler.runtime.memory import needing_memory
+from sdb_sampler.runtime.processes import ALONE, Processes
+from sdb_sampler.runtime.progress import Announce, silent
 from sdb_sampler.sharing import Run, count_calls
+from sdb_sampler.values import whole
+from sdb_sampler.wrapping import model_of
 
-from ..metrics.scorer import FEATURES, Reference, Scorer
-from ..metrics.sets import ImageSet
-from ..metrics.statistics import average_feature_distance
-from .grid import Cell, describe
-from .published import compare
-from .reports import write_reports
+from ..metrics.scorer import Scorer
+from .execution import Execution
+from .grid import Cell, row_label
+from .outside import Outside
 from .results import Results
-from .store import Store
-from .work import FILES, PREVIEW, Wanted, Work
-
-_SHEET_CELLS = 64
 
 
 class Cost(NamedTuple):
+    """What a sweep spends, from an empty folder."""
+
     calls: int  # Of the denoiser, on one image each.
     unshared_calls: int  # If cells shared nothing.
     samples: int  # Each goes through the feature extractor once.
 
 
-@dataclass
 class Sweep:
-    """AFD takes `afd_samples` samples of each of the first `afd_sources` images."""
+    """Scores each of `cells` on `images`, once for each seed.
 
-    model: Model
-    images: Collection
-    cells: Sequence[Cell]
-    seeds: Sequence[int] = (0,)
-    afd_sources: int = 1000
-    afd_samples: int = 10
+    `images` is a collection, a path, or tensors in the model's pixel range: sources, or (sources, targets). `cells`
+    come from `make_grid`, with any `Outside` among them. AFD takes `afd_samples` samples of each of the first
+    `afd_sources` images.
+    """
 
-    def __post_init__(self) -> None:
-        self.seeds = list(dict.fromkeys(self.seeds))
-        require(self.cells and self.seeds, "a sweep needs at least one cell and one seed")
+    def __init__(
+        self,
+        model: Model,
+        images: Images,
+        cells: Sequence[Cell | Outside],
+        seeds: Iterable[int] = (0,),
+        afd_sources: int = 1000,
+        afd_samples: int = 10,
+    ) -> None:
+        self.model = model_of(model, next((cell.plan.bridge for cell in cells if isinstance(cell, Cell)), None))
+        self.images = as_collection(images, self.model.image_format.pixel_range)
+        self.cells = [replace(cell, plan=cell.plan.on(self.model.bridge)) for cell in cells if isinstance(cell, Cell)]
+        self.outside = [cell for cell in cells if isinstance(cell, Outside)]
+        self.seeds = list(dict.fromkeys(whole(seed, "a seed") for seed in seeds))
+        self.afd_sources = whole(afd_sources, "afd_sources")
+        self.afd_samples = whole(afd_samples, "afd_samples")
+        require(
+            len(cells) == len(self.cells) + len(self.outside), "a sweep's cells come from make_grid, or are Outside"
+        )
+        require(cells and self.seeds, "a sweep needs at least one cell and one seed")
         require(self.afd_sources > 0 and self.afd_samples > 1, "AFD needs at least 1 source and 2 samples of each")
         repeats = len(self.seeds) * self.afd_samples
         require(repeats <= MAX_REPLICATES, f"seeds times AFD samples is {repeats:,}; the limit is {MAX_REPLICATES:,}")
+        rows = {row_label(cell.sampler, cell.options) for cell in self.cells}
+        for (name, _), count in Counter((each.name, each.nfe) for each in self.outside).items():
+            require(count == 1 and name not in rows, f"two rows are called {name}; rename the outside one")
 
-    def _runs(self, chunk: range, afd: bool) -> list[Run]:
+    def runs(self, chunk: range, *, afd: bool) -> list[Run]:
+        """The runs that one chunk of the images goes through."""
         replicates = range(self.afd_samples if afd and chunk.start < self.afd_sources else 1)
-        return list(dict.fromkeys(Run(c.plan, seed, r) for seed in self.seeds for r in replicates for c in self.cells))
+        runs = (Run(cell.plan, seed, each) for seed in self.seeds for each in replicates for cell in self.cells)
+        return list(dict.fromkeys(runs))
 
     def cost(self, *, afd: bool = False) -> Cost:
         """Of the whole sweep, from an empty folder."""
         chunks = chunks_of(len(self.images))
         varied = sum(len(chunk) for chunk in chunks if chunk.start < self.afd_sources)
-        parts = [(varied, self._runs(chunks[0], afd)), (len(self.images) - varied, self._runs(chunks[0], False))]
+        parts = [(varied, self.runs(chunks[0], afd=afd)), (len(self.images) - varied, self.runs(chunks[0], afd=False))]
         return Cost(
             sum(count * count_calls(runs) for count, runs in parts),
             sum(count * run.plan.nfe for count, runs in parts for run in runs),
             sum(count * len(runs) for count, runs in parts),
         )
 
-    def _wanted(self, work: Work, chunk: range) -> Wanted:
-        wanted = {}
-        for run in self._runs(chunk, "afd" in work.scorer.metrics):
-            names = [FEATURES] if run.replicate else list(work.scorer.identities)
-            shown = chunk.start == 0 and (run.seed, run.replicate) == (self.seeds[0], 0)
-            wanted[run] = names + [PREVIEW] * shown + [FILES] * (run in work.folders)
-        return work.lacking(wanted, chunk)
-
-    def _reference(self, work: Work, outside: ImageSet | None, team: Team) -> tuple[Reference, str]:
-        """The reference's statistics, and a hash of its content."""
-        scorer, store, data = work.scorer, work.store, work.data
-        if outside is None:
-            for chunk in data.own_chunks:
-                work.measure_targets(chunk)
-            keys, count = [work.key(None, FEATURES, chunk) for chunk in data.chunks], len(data.images)
-        elif stored := outside.stored_reference(scorer):
-            return stored, digest(stored.gaussian.mean.tolist())
-        else:
-            form, keys, count = replace(data.form, size=data.summaries[0].size[::-1]), [], outside.count
-            for number, levels in enumerate(outside.levels(form)):
-                keys.append(store.key(content_key(levels), levels.shape, scorer.extractor.identity))
-                if number % team.size == team.rank and keys[-1] not in store:
-                    store[keys[-1]] = scorer.extractor(levels)
-        team.gather(None)
-        return scorer.reference(lambda: (store[key] for key in keys), count, paired=outside is None), digest(keys)
-
-    def _scores(self, work: Work, run: Run, reference: Reference) -> dict[str, float]:
-        scores = work.scorer.score(lambda name: work.rows(run, name), len(self.images), reference)
-        if "afd" in work.scorer.metrics:
-            chunks = [chunk for chunk in work.data.chunks if chunk.start < self.afd_sources]
-            replicates = [work.rows(run._replace(replicate=r), FEATURES, chunks) for r in range(self.afd_samples)]
-            scores["afd"] = average_feature_distance(replicates, self.afd_sources)
-        return scores
-
-    def _row(self, work: Work, cell: Cell, reference: Reference) -> dict[str, Any]:
-        each = [self._scores(work, Run(cell.plan, seed), reference) for seed in self.seeds]
-        row = {"sampler": cell.sampler, "options": dict(cell.options), "nfe": cell.nfe, "nfe_used": cell.plan.nfe}
-        for name in each[0]:
-            values = [scores[name] for scores in each]
-            row[name] = float(f"{fmean(values):.6g}")
-            if len(values) > 1:
-                row[f"{name}_std"] = float(f"{stdev(values):.3g}")
-        return row
-
-    def _sheet(self, work: Work) -> bytes:
-        rows = input_rows(work.data)
-        for cell in self.cells[:_SHEET_CELLS]:
-            preview = work.store[work.key(Run(cell.plan, self.seeds[0]), PREVIEW, work.data.chunks[0])]
-            rows[f"{describe(cell.sampler, cell.options)}, NFE {cell.nfe}"] = list(torch.from_numpy(preview))
-        return sheet(rows, work.data.form)
-
+    @needing_memory("run this sweep")
     def run(
         self,
         scorer: Scorer,
-        out: str | PathLike[str],
+        out: StrPath,
         *,
         form: ImageFormat | None = None,
-        reference: str | PathLike[str] | None = None,
+        reference: Images | None = None,
+        reference_layout: str | None = None,
         name: str | None = None,
         batch_size: int | None = None,
         save_samples: bool = False,
+        distributed: bool = False,
         progress: bool = False,
+        announce: Announce = silent,
     ) -> Results:
         """Does what `out` does not already hold, and writes the reports there.
 
-        Samples are scored against the images' targets, or against `reference`, a folder or an .npz file.
+        Samples are scored against the images' targets, or against `reference`: a folder, an .npz file or a tensor.
+        With `distributed`, the processes that torchrun started share the work, and all must make this call.
+        `announce` is told how each set of images was read.
         """
-        out, form, team, count = Path(out), form or self.model.image_format, Team.join(), len(self.images)
-        progress = progress and team.leads
-        scorer.check(form, count, has_pairs=self.images.has_targets)
-        require(
-            self.images.has_targets or reference, "the data has no targets; give --layout, --targets or --reference"
-        )
-        setups = team.gather(digest([self.model.record(), scorer.identities]))
-        require(len(set(setups)) == 1, "the processes differ in weights, settings or precision; give --precision")
-        outside = ImageSet(Path(reference)) if reference else None
-
-        with Prepared(self.images, form, team, progress=progress) as data, team.holding(out / "cache"):
+        scorer.check(format_for(self.model, form).channels, len(self.images), has_pairs=self.images.has_targets)
+        has_reference = self.images.has_targets or reference is not None
+        require(has_reference, "the data has no targets; give --layout, --targets or --reference")
+        processes = Processes.join() if distributed else ALONE
+        progress = progress and processes.leads
+        with decoded_for(self.model, self.images, form, processes, progress=progress) as data, ExitStack() as stack:
             data.require_alike("a sweep")
-            work = Work(self.model, data, scorer, Store(out / "cache"), Batcher.of(self.model, batch_size))
-            team.lead(work.store.tidy)
-            for cell, seed in product(self.cells if save_samples else (), self.seeds):
-                words = re.sub(r"[^\w.=-]+", "_", f"{describe(cell.sampler, cell.options)} nfe={cell.nfe} seed={seed}")
-                run = Run(cell.plan, seed)
-                work.folders[run] = out / "samples" / f"{words}_{work.samples_key(run)[:8]}"
-            against, reference_key = self._reference(work, outside, team)
-
-            pending = [(chunk, wanted) for chunk in data.own_chunks if (wanted := self._wanted(work, chunk))]
-            calls = sum(len(chunk) * count_calls(list(wanted)) for chunk, wanted in pending)
-            with bar("Sampling", progress, total=calls, unit="call", unit_scale=True) as meter:
-                for chunk, wanted in pending:
-                    work.measure(wanted, chunk, meter)
-            calls = sum(team.gather(calls))
-
-            own = list(enumerate(self.cells))[team.rank :: team.size]
-            scored = {i: self._row(work, cell, against) for i, cell in bar("Scoring", progress, own, leave=False)}
-            rows = [row for _, row in sorted(item for share in team.gather(scored) for item in share.items())]
-            for row, cell in zip(rows, self.cells, strict=True):
-                row |= compare(self.model, self.images, data.summaries[0].size, cell, scorer.extractor, against.count)
-            about = {
-                "task": name or self.model.name,
-                "features": scorer.extractor.name,
-                "metric": scorer.extractor.label,
-                "samples": count,
-                "too_few": scorer.too_few(count, against),
-                "seeds": list(self.seeds),
-                "model": self.model.record(),
-                "extractor": scorer.extractor.identity,
-                "data": digest([summary.content for summary in data.summaries]),
-                "reference": reference_key,
-            }
-            if "afd" in scorer.metrics:
-                about["afd"] = {"sources": min(self.afd_sources, count), "samples": self.afd_samples}
-            results = Results(about, rows, calls_made=calls)
-            results.moved_to = team.lead(
-                lambda: write_reports([results], out, {"contact_sheet.png": self._sheet(work)})
-            )
-        return results
+            announce(f"Data: {data.description}")
+            execution = Execution(self, data, scorer, Path(out), stack, progress=progress, announce=announce)
+            execution.read_other_sets(reference, reference_layout)
+            with processes.holding(Path(out, "cache")):
+                return execution.run(name or self.model.name, batch_size, save_samples=save_samples)

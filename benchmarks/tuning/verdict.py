@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ddbm_compat import Model
 from sdb_sampler import InputError, Plan
+from sdb_sampler.denoisers import Model
 from sdb_sampler.images.collections import Collection
 
 from ..metrics.scorer import Scorer
-from ..sweeps.grid import Cell, describe, make_grid
+from ..reports.text import figure
+from ..sweeps.grid import Cell, make_grid, row_label
 from ..sweeps.results import Results
 from ..sweeps.sweep import Sweep
-from ..text import figure
 
 YARDSTICK_CALLS = 20
 PUBLISHED = (
@@ -31,7 +31,10 @@ _LEAST_DIVERSITY = 0.9
 
 @dataclass
 class Verdict:
+    """The tuned plan beside its rivals. It prints as a few lines."""
+
     results: Results
+    untuned: bool = False  # Whether the plan is still that of `fast`.
 
     def _row(self, sampler: str, nfe: int | None = None) -> dict[str, Any]:
         rows = self.results.rows
@@ -57,14 +60,17 @@ class Verdict:
 
     @property
     def won(self) -> bool:
-        return self.diverse and self.tuned["score"] < self.rival["score"]
+        return not self.untuned and self.diverse and self.tuned["score"] < self.rival["score"]
 
     def __str__(self) -> str:
-        about, lines = self.results.about, []
+        about = self.results.about
+        lines = []
         for row in (self.tuned, self._row("fast"), self.rival, self.yardstick):
-            name = f"{describe(row['sampler'], row['options'])}, {row['nfe_used']} calls"
+            name = f"{row_label(row['sampler'], row['options'])}, {row['nfe_used']} calls"
             lines.append(f"  {name:<40}{about['metric']} {figure(row['score']):>8}   AFD {figure(row['afd']):>7}")
-        if self.won:
+        if self.untuned:
+            outcome = "Tuning has NOT won: it found nothing beyond `fast`, which is the plan that it wrote."
+        elif self.won:
             outcome = "The tuned plan beat the best published sampler at this NFE."
         elif self.tuned["score"] < self.rival["score"]:
             outcome = "The tuned plan has NOT won: it scores better, but has over 10% less diversity than DBIM."
@@ -84,4 +90,6 @@ def judge(
     if nfe != YARDSTICK_CALLS:
         cells += make_grid(model, ["dbim"], [YARDSTICK_CALLS])
     sweep = Sweep(model, images, cells, [seed], afd_sources=64, afd_samples=2)
-    return Verdict(sweep.run(Scorer(scorer.extractor, ["afd"]), folder, **options))
+    return Verdict(
+        sweep.run(Scorer(scorer.extractor, ["afd"]), folder, **options), plan.rows == model.make_plan("fast", nfe).rows
+    )

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from sdb_sampler.errors import InputError, require, some
+from sdb_sampler.errors import InputError, require
+from sdb_sampler.wording import first_few
 
 GROUPS = 32
 Kind = Literal["res", "down", "up", "attention", "conv-down", "conv-up"]
@@ -153,9 +154,10 @@ def infer(shapes: Mapping[str, tuple[int, ...]]) -> Architecture:
     except IndexError:
         raise InputError("its tensors do not have the shapes of an ADM U-Net") from None
     expected = found.shapes()
-    missing, extra = [key for key in expected if key not in shapes], [key for key in shapes if key not in expected]
-    require(not missing, f"it lacks the key {some(missing)}")
-    require(not extra, f"it has keys that the ADM U-Net does not: {some(extra)}")
+    missing = [key for key in expected if key not in shapes]
+    extra = [key for key in shapes if key not in expected]
+    require(not missing, f"it lacks the key {first_few(missing)}")
+    require(not extra, f"it has keys that the ADM U-Net does not: {first_few(extra)}")
     for key, shape in expected.items():
         fits = shapes[key] == shape or (shape[2:] == (1, 1) and shapes[key] == shape[:3])
         require(fits, f"{key} has shape {shapes[key]} where {shape} belongs")

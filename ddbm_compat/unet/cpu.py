@@ -23,12 +23,14 @@ class _Blocked(Filter):
 
 
 class CpuOps(PlainOps):
+    """Keeps weights in oneDNN's layout, and normalises small maps in one pass."""
+
     def pack(self, weight: Tensor, resampling: Resampling = "same") -> Filter:
         plain = super().pack(weight, resampling)
         return _Blocked(plain.weight, resampling) if resampling == "same" else plain
 
     def _convolve(self, x: Tensor, kernel: Filter, bias: Tensor | None) -> Tensor:
-        if not isinstance(kernel, _Blocked):
+        if not isinstance(kernel, _Blocked) or x.requires_grad:  # oneDNN's own operation has no gradient.
             return super()._convolve(x, kernel, bias)
         geometry = [kernel.weight.shape[-1] // 2] * 2, _ONES, _ONES, 1
         if kernel.shape != x.shape:
@@ -60,6 +62,8 @@ class _Quantised(Filter):
 
 class Int8Ops(CpuOps):
     """Runs the 3×3 convolutions inside the network in int8, with a scale for each image and for each output channel."""
+
+    differentiable = False
 
     def pack(self, weight: Tensor, resampling: Resampling = "same") -> Filter:
         if resampling != "same" or weight.shape[-1] != 3 or min(weight.shape[:2]) < GROUPS:

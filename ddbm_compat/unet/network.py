@@ -14,6 +14,12 @@ ATTENTION_ORDERS = ("qkv-first", "heads-first")
 _ALIGNMENT = 8  # Tensor cores want channel counts in multiples of this.
 
 
+def qkv_rows(channels: int, attention_order: str, head_width: int) -> Tensor:
+    """The rows of an attention layer's projection, as all its queries, then all its keys, then all its values."""
+    rows = torch.arange(3 * channels)
+    return rows.view(-1, 3, head_width).transpose(0, 1).flatten() if attention_order == "heads-first" else rows
+
+
 class UNet:
     """`unet(x, unet.condition(c_noise))` is the network's output in float32.
 
@@ -30,9 +36,14 @@ class UNet:
         head_width: int = 64,
         device: torch.device | str = "cpu",
     ) -> None:
-        self.architecture, self.ops, self.head_width = architecture, ops, head_width
+        self.architecture = architecture
+        self.ops = ops
+        self.head_width = head_width
         self.filters: dict[str, Filter] = {}
-        self.tensors = {key: value.to(device, torch.float32) for key, value in weights.items() if value.dim() < 3}
+        # Copies, because a view would keep all of a checkpoint's shared storage in memory.
+        self.tensors = {
+            key: value.to(device, torch.float32, copy=True) for key, value in weights.items() if value.dim() < 3
+        }
         self._residuals = [layer for layer in architecture.layers if layer.kind in ("res", "down", "up")]
         self._padding = -architecture.inputs % _ALIGNMENT
 
@@ -49,9 +60,7 @@ class UNet:
         self.tensors["out.2.bias"] = F.pad(self.tensors["out.2.bias"], (0, spare))
         for kind, key, inputs, outputs in architecture.layers:
             if kind == "attention":
-                rows = torch.arange(3 * inputs, device=device)
-                if attention_order == "heads-first":
-                    rows = rows.view(-1, 3, head_width).transpose(0, 1).flatten()
+                rows = qkv_rows(inputs, attention_order, head_width).to(device)
                 self.filters[f"{key}.qkv"] = ops.pack(weight(f"{key}.qkv")[rows])
                 self.tensors[f"{key}.qkv.bias"] = self.tensors[f"{key}.qkv.bias"][rows]
                 pack(f"{key}.proj_out")
@@ -74,7 +83,8 @@ class UNet:
         A scalar `c_noise` without labels gives one vector for the whole batch; otherwise there is a row an image.
         """
         half = self.architecture.width // 2
-        angle = c_noise[..., None] * torch.exp(-math.log(10000) * torch.arange(half, device=c_noise.device) / half)
+        steps = torch.arange(half, dtype=torch.float32, device=c_noise.device)
+        angle = c_noise.float()[..., None] * torch.exp(-math.log(10000) * steps / half)
         time = F.silu(F.linear(torch.cat([angle.cos(), angle.sin()], -1), *self._pair("time_embed.0")))
         time = F.linear(time, *self._pair("time_embed.2"))
         time = F.silu(time if labels is None else time + self.tensors["label_emb.weight"][labels])
@@ -90,12 +100,16 @@ class UNet:
         return torch.cat(folded, -1)
 
     def _residual(self, layer: Layer, sources: Sequence[Activation], folded: Tensor) -> Activation:
-        ops, key = self.ops, layer.key
-        first, second = self.filters[f"{key}.in_layers.2"], self.filters[f"{key}.out_layers.3"]
+        ops = self.ops
+        key = layer.key
+        first = self.filters[f"{key}.in_layers.2"]
+        second = self.filters[f"{key}.out_layers.3"]
         if self.architecture.scale_shift:
-            bias, (gain, shift) = self.tensors[f"{key}.in_layers.2.bias"], folded.chunk(2, -1)
+            bias = self.tensors[f"{key}.in_layers.2.bias"]
+            gain, shift = folded.chunk(2, -1)
         else:
-            bias, (gain, shift) = folded, self._pair(f"{key}.out_layers.0")
+            bias = folded
+            gain, shift = self._pair(f"{key}.out_layers.0")
         h, raw = ops.norm(sources, *self._pair(f"{key}.in_layers.0"), pool=layer.kind == "down", feeds=first)
         inner = ops.conv(h, first, bias, transient=True)
         del h  # Each of these is a full feature map; freeing them early sets the peak memory.
@@ -112,7 +126,8 @@ class UNet:
         h = self.ops.linear(h, self.filters[f"{key}.qkv"], self.tensors[f"{key}.qkv.bias"])
         q, k, v = h.permute(0, 2, 3, 1).reshape(batch, height * width, 3, -1, self.head_width).permute(2, 0, 3, 1, 4)
         h = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).reshape(batch, height, width, channels)
-        kernel, bias = self.filters[f"{key}.proj_out"], self.tensors[f"{key}.proj_out.bias"]
+        kernel = self.filters[f"{key}.proj_out"]
+        bias = self.tensors[f"{key}.proj_out.bias"]
         return self.ops.conv(h.permute(0, 3, 1, 2), kernel, bias, source.values)
 
     def __call__(self, x: Tensor, conditioning: Tensor) -> Tensor:

@@ -48,7 +48,10 @@ def upsampling_weight(weight: Tensor) -> Tensor:
 
 
 class PlainOps:
+    """The operations that `UNet` is written over."""
+
     layout = torch.channels_last
+    differentiable = True
 
     def __init__(self, dtype: torch.dtype) -> None:
         self.dtype = dtype
@@ -56,7 +59,7 @@ class PlainOps:
     def pack(self, weight: Tensor, resampling: Resampling = "same") -> Filter:
         if resampling == "up":
             weight = upsampling_weight(weight.float())
-        return Filter(weight.to(self.dtype, memory_format=self.layout), resampling)
+        return Filter(weight.to(self.dtype, memory_format=self.layout, copy=True), resampling)
 
     def _convolve(self, x: Tensor, kernel: Filter, bias: Tensor | None) -> Tensor:
         bias = None if bias is None else bias.to(self.dtype)

@@ -1,75 +1,88 @@
-"""Image files to and from (height, width, channels) arrays, at the file's own depth.
+"""Image files to and from (height, width, channels) arrays, at the file's own depth. Each format has one reader.
 
-libvips does the decoding because Pillow cuts 16-bit colour to 8 bits without saying so.
+Pillow reads only BMP, because it cuts 16-bit colour to 8 bits without saying so.
 """
 
 import io
-import logging
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
+import netpbmfile
 import numpy as np
 import pyvips
+from PIL import Image
 
-from ..errors import MAX_PIXELS, InputError, first_line, require
-
-logging.getLogger("pyvips").addHandler(logging.NullHandler())
-pyvips.cache_set_max(0)
-pyvips.concurrency_set(1)  # Files are decoded in parallel, each in one thread.
-
-
-class Decoded(NamedTuple):
-    pixels: np.ndarray
-    has_alpha: bool = False
+from ..errors import InputError, first_line, require
+from ..runtime.memory import needing_memory
+from .decoded import Decoded, check_size, from_array, from_inks, from_pillow, require_one_frame, to_8_bits
+from .tiff import encode_tiff, read_tiff
 
 
-def _check_size(height: int, width: int) -> None:
-    require(0 < height * width <= MAX_PIXELS, f"it is {width}×{height}; the limit is {MAX_PIXELS:,} pixels")
-
-
-def _read_array(path: Path) -> Decoded:
-    array = np.load(path, mmap_mode="r")
-    require(array.ndim in (2, 3) and array.dtype.kind in "buif", f"it holds {array.dtype} of shape {array.shape}")
-    if array.ndim == 2:
-        array = array[..., None]
-    elif array.shape[0] <= 4 < array.shape[2]:
-        array = array.transpose(1, 2, 0)
-    require(array.shape[2] <= 4, f"its shape {array.shape} is not that of an image with 1 to 4 channels")
-    _check_size(*array.shape[:2])
-    return Decoded(array * np.uint8(255) if array.dtype == bool else np.array(array, array.dtype.newbyteorder("=")))
-
-
-def _read_picture(path: Path) -> Decoded:
-    image = pyvips.Image.new_from_buffer(path.read_bytes(), "", fail_on="error")
-    _check_size(image.height, image.width)
-    single = image.get_n_pages() == 1 or image.get("vips-loader").startswith("jpeg")
-    require(single, f"it holds {image.get_n_pages()} pages or frames; save each as its own file")
-    image = image.autorot()
-    if image.interpretation == "cmyk" and image.get_typeof("icc-profile-data"):
-        image = image.icc_transform("srgb")
-    pixels = image.numpy().reshape(image.height, image.width, image.bands)
-    if image.interpretation == "cmyk":  # With no profile, the inks are taken as ideal.
-        paper = 1 - pixels / np.iinfo(pixels.dtype).max
-        return Decoded(np.rint(255 * paper[..., :3] * paper[..., 3:4]).astype(np.uint8))
+def _read_with_libvips(content: bytes) -> Decoded:
+    try:
+        image = pyvips.Image.new_from_buffer(content, "", fail_on="error")
+        check_size(image.width, image.height)
+        if not image.get("vips-loader").startswith("jpeg"):  # A phone's JPEG may carry a preview or a depth map.
+            require_one_frame(image.get_n_pages())
+        image = image.autorot()
+        pixels = image.numpy().reshape(image.height, image.width, image.bands)
+    except pyvips.Error as error:
+        raise InputError(" ".join(error.detail.strip().splitlines()[:1]) or error.message) from None
+    if image.interpretation == "cmyk":
+        return from_inks(pixels, image.get("icc-profile-data") if image.get_typeof("icc-profile-data") else None)
     return Decoded(pixels, image.bands in (2, 4) and pixels.dtype in (np.uint8, np.uint16))
 
 
+def _read_bmp(content: bytes) -> Decoded:
+    with Image.open(io.BytesIO(content), formats=["BMP"]) as image:
+        return from_pillow(image)
+
+
+def _read_netpbm(content: bytes) -> Decoded:
+    with netpbmfile.NetpbmFile(io.BytesIO(content)) as file:
+        check_size(file.width, file.height)
+        require_one_frame(file.frames)
+        pixels = file.asarray().reshape(file.height, file.width, file.depth)
+        if pixels.dtype == bool:  # In a bitmap, 1 is ink.
+            return Decoded(to_8_bits(~pixels, 1))
+        return Decoded(to_8_bits(pixels, file.maxval) if file.maxval < 255 else pixels.astype(pixels.dtype.type))
+
+
+def _read_npy(content: bytes) -> Decoded:
+    return from_array(np.load(io.BytesIO(content)))
+
+
+_READERS: dict[tuple[bytes, ...], Callable[[bytes], Decoded]] = {
+    (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): read_tiff,
+    (b"BM",): _read_bmp,
+    (b"P1", b"P2", b"P3", b"P4", b"P5", b"P6"): _read_netpbm,
+    (b"\x93NUMPY",): _read_npy,
+}
+
+
 def read_image(path: Path) -> Decoded:
-    """The image upright, with any palette or CMYK turned to RGB."""
+    """The image upright, with any palette or CMYK turned to RGB. Its first bytes choose the reader, not its name."""
     try:
-        return _read_array(path) if path.suffix.lower() == ".npy" else _read_picture(path)
-    except pyvips.Error:
-        raise InputError(f"cannot read {path}: it is damaged, or not a PNG, JPEG, TIFF or WebP image") from None
-    except (OSError, ValueError, EOFError) as error:
+        with needing_memory("decode it"):
+            content = path.read_bytes()
+            require(content, "it is empty")
+            reader = next((each for starts, each in _READERS.items() if content.startswith(starts)), _read_with_libvips)
+            return reader(content)
+    except Exception as error:  # What a damaged file raises depends on its codec, and on where it breaks.
         raise InputError(f"cannot read {path}: {first_line(error)}") from None
 
 
-def suffix_for(dtype: np.dtype, source_suffix: str) -> str:
-    """PNG where it can hold the depth; otherwise the kind of file that came in."""
-    return ".png" if dtype in (np.uint8, np.uint16) else ".npy" if source_suffix.lower() == ".npy" else ".tif"
+def suffix_for(pixels: np.ndarray, source_suffix: str) -> str:
+    """PNG where it can hold the depth and the channels; otherwise TIFF, or .npy if that came in."""
+    if pixels.dtype in (np.uint8, np.uint16) and pixels.shape[2] <= 4:
+        return ".png"
+    return ".npy" if source_suffix.lower() == ".npy" else ".tif"
 
 
 def encode(pixels: np.ndarray, suffix: str) -> bytes:
+    """The content of a .png, .tif or .npy file."""
+    if suffix == ".tif":
+        return encode_tiff(pixels)
     if suffix == ".npy":
         buffer = io.BytesIO()
         np.save(buffer, pixels[..., 0] if pixels.shape[2] == 1 else pixels)

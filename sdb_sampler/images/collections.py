@@ -1,15 +1,20 @@
 """Where examples come from: the contract, and the collections that need no files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from ..errors import MAX_BUILT_IN, require
-from .codec import Decoded
-from .pixels import ImageFormat
+from ..errors import InputError, require
+from ..limits import MAX_BUILT_IN
+from ..runtime.batching import Size
+from ..runtime.threads import threaded_map
+from ..values import whole
+from .decoded import Decoded
+from .pixels import BICUBIC, ImageFormat
 from .sketches import draw_pair
 
 
@@ -21,49 +26,133 @@ class Example(NamedTuple):
     mask: np.ndarray | None = None
     label: int | None = None
     suffix: str = ".png"  # Of the source's file.
+    stored_sizes: tuple[Size, ...] = ()  # Of the source and any target, before resizing.
+    changes: tuple[str, ...] = ()  # What else was done to them.
+
+    @property
+    def picture(self) -> np.ndarray:
+        """The target or, with none, the source."""
+        return self.source if self.target is None else self.target
+
+
+class Side(NamedTuple):
+    """A source or a target as it is stored, with what errors call it."""
+
+    image: Decoded
+    name: object
+    resampling: Image.Resampling = BICUBIC
+
+
+def conformed(side: Side, image_format: ImageFormat) -> tuple[np.ndarray, list[str]]:
+    """`ImageFormat.conform`, with the image named in any error."""
+    try:
+        return image_format.conform(side.image, side.resampling)
+    except InputError as error:
+        raise InputError(f"cannot use {side.name}: {error}") from None
+
+
+def make_example(image_format: ImageFormat, source: Side, target: Side | None = None) -> Example:
+    """Both sides in `image_format`. The target takes the source's working size."""
+    pixels, changes = conformed(source, image_format)
+    if target is None:
+        return Example(pixels, stored_sizes=(source.image.size,), changes=tuple(changes))
+    partner, more = conformed(target, image_format.changed(Decoded(pixels).size))
+    sizes = (source.image.size, target.image.size)
+    return Example(pixels, partner, stored_sizes=sizes, changes=tuple(dict.fromkeys(changes + more)))
 
 
 class Collection(ABC):
+    """Numbered examples, read on demand."""
+
     names: Sequence[str]  # Unique; each is the path of an output, less its suffix.
-    description: str
+    description: str  # What it holds, how it is read, and what was left out.
+    named: bool = True  # Whether the names say which image is which, or only count them.
     has_targets: bool = False
     files: Sequence[Path] = ()
+    value_range: tuple[float, float] | None = None  # Of its deep images, where it knows that itself.
 
     @abstractmethod
-    def read(self, index: int, form: ImageFormat) -> Example: ...
+    def read(self, index: int, form: ImageFormat) -> Example:
+        """One example, with the channels and the size of `form`."""
+
+    def read_many(self, indices: Sequence[int], form: ImageFormat) -> Iterator[Example | InputError]:
+        """Each example in turn, or why it cannot be read."""
+
+        def attempt(index: int) -> Example | InputError:
+            try:
+                return self.read(index, form)
+            except InputError as error:
+                return error
+
+        return threaded_map(attempt, indices)
+
+    def peek(self) -> Decoded:
+        """The first picture as it is stored."""
+        return Decoded(self.read(0, ImageFormat()).picture)
 
     def __len__(self) -> int:
         return len(self.names)
 
+    def __repr__(self) -> str:
+        return f"<{self.description}>"
 
-def _numbered(stem: str, count: int) -> list[str]:
-    require(0 < count <= MAX_BUILT_IN, f"the limit must be from 1 to {MAX_BUILT_IN:,} built-in inputs, not {count:,}")
+
+class Selection(Collection):
+    """Some of a collection's examples, in any order."""
+
+    def __init__(self, images: Collection, indices: Sequence[int]) -> None:
+        self._images = images
+        self._indices = indices
+        self.names = [images.names[index] for index in indices]
+        self.description = f"{len(indices):,} of " * (len(indices) < len(images)) + images.description
+        self.named = images.named
+        self.has_targets = images.has_targets
+        self.value_range = images.value_range
+
+    def read(self, index: int, form: ImageFormat) -> Example:
+        return self._images.read(self._indices[index], form)
+
+    def read_many(self, indices: Sequence[int], form: ImageFormat) -> Iterator[Example | InputError]:
+        return self._images.read_many([self._indices[index] for index in indices], form)
+
+
+def numbered(stem: str, count: int) -> list[str]:
+    """`stem_0000`, `stem_0001`, …"""
     return [f"{stem}_{index:04d}" for index in range(count)]
 
 
+def _built_in_names(stem: str, count: int) -> list[str]:
+    count = whole(count, "the count")
+    require(0 < count <= MAX_BUILT_IN, f"the limit must be from 1 to {MAX_BUILT_IN:,} built-in inputs, not {count:,}")
+    return numbered(stem, count)
+
+
 class Sketches(Collection):
-    """Drawn bags, each with a target. The demo model was not trained on these."""
+    """`count` drawn bags, each with a target. The demo model was not trained on these."""
 
     has_targets = True
 
     def __init__(self, count: int) -> None:
-        self.names = _numbered("sketch", count)
+        self.names = _built_in_names("sketch", count)
         self.description = f"{count:,} built-in sketches"
 
     def read(self, index: int, form: ImageFormat) -> Example:
         require(form.channels == 3, "the built-in sketches have three channels; give images of the model's own kind")
-        source, target = (form.conform(Decoded(side)) for side in draw_pair(0, index, form.size or (64, 64)))
+        source, target = draw_pair(0, index, form.size or (64, 64))
         return Example(source, target)
 
 
 class Blanks(Collection):
-    """Empty sources, for a plain diffusion model that takes none."""
+    """`count` empty sources, for a plain diffusion model that takes none."""
+
+    named = False
 
     def __init__(self, count: int) -> None:
-        self.names = _numbered("sample", count)
+        self.names = _built_in_names("sample", count)
         self.description = f"{count:,} draws of pure noise"
 
     def read(self, index: int, form: ImageFormat) -> Example:
-        require(form.size, "nothing says how large the samples should be; give --size")
-        width, height = form.size or (0, 0)
+        if form.size is None:
+            raise InputError("nothing says how large the samples should be; give --size")
+        width, height = form.size
         return Example(np.full((height, width, form.channels), 128, np.uint8))

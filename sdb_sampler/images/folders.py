@@ -1,110 +1,198 @@
 """Examples on disk, in the layouts that people keep them in."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from ..errors import InputError, require
-from ..runtime.files import read_json
-from .codec import Decoded, read_image
-from .collections import Collection, Example
+from ..runtime.batching import Size
+from ..runtime.files import StrPath
+from ..runtime.json_files import read_json
+from ..values import whole
+from ..wording import first_few
+from .codec import read_image
+from .collections import Collection, Example, Side, conformed, make_example
+from .decoded import Decoded
 from .layouts import LAYOUTS
-from .listing import list_images, match
+from .listing import Listing, list_images
+from .names import match
 from .pixels import BICUBIC, NEAREST, ImageFormat
-
-StrPath = str | PathLike[str]
 
 
 class Entry(NamedTuple):
+    """The files of one example. A side-by-side pair is all in `source`."""
+
     source: Path
     target: Path | None = None
     mask: Path | None = None
     label: int | None = None
 
 
-def conformed(path: Path, image: Decoded, form: ImageFormat, method: Image.Resampling = BICUBIC) -> np.ndarray:
-    try:
-        return form.conform(image, method)
-    except InputError as error:
-        raise InputError(f"cannot use {path}: {error}") from None
-
-
-@dataclass
+@dataclass(repr=False)
 class Folder(Collection):
-    root: Path
+    """Examples in files, as `find_images` returns them."""
+
+    listing: Listing
     layout: str
-    guessed: bool
     entries: list[Entry]
     names: list[str]
+    notes: list[str]  # How partners were matched, and what was left out.
+    layout_flag: str | None = None  # If the layout was guessed, the flag that would settle it.
+    pictures_only: bool = False  # Whether each example is just its target or, with none, its source.
 
     def __post_init__(self) -> None:
+        self.root = self.listing.root
         self.files = [path for entry in self.entries for path in entry[:3] if isinstance(path, Path)]
-        self.has_targets = self.layout.startswith("paired") or all(entry.target for entry in self.entries)
-        self.description = f"{len(self):,} from {self.root}, layout {self.layout}"
+        pairs = self.layout.startswith("paired") or all(entry.target for entry in self.entries)
+        self.has_targets = pairs and not self.pictures_only
+        which = " targets" * (pairs and self.pictures_only)
+        self.description = "; ".join([f"{len(self):,}{which} from {self.listing}, layout {self.layout}", *self.notes])
+        self._masks = {entry.mask for entry in self.entries}
+        self._shared_mask: Decoded | None = None
 
-    def _sides(self, entry: Entry) -> tuple[Decoded, Decoded | None]:
-        image = read_image(entry.source)
-        height, width = image.pixels.shape[:2]
-        if self.guessed:
-            clash = "is twice as wide as high" if width == 2 * height else "is named _AB but is not two squares"
-            message = f"{entry.source} {clash}; say whether it is a pair with --layout paired or --layout single"
-            require((width == 2 * height) == (self.layout == "paired"), message)
+    def _check_guess(self, path: Path, size: Size, working: Size | None) -> None:
+        """Stops where the file's shape speaks against the layout that its name suggested."""
+        width, height = size
+        advice = f"say whether it is a pair with {self.layout_flag} paired or {self.layout_flag} single"
+        if self.layout == "paired":
+            require(width == 2 * height, f"{path} is named _AB but is not two squares; {advice}")
+            return
+        require(width != 2 * height, f"{path} is twice as wide as high; {advice}")
+        if working and width * working[1] == 2 * height * working[0]:
+            raise InputError(f"{path} has the shape of two {working[0]}x{working[1]} images side by side; {advice}")
+
+    def _sides(self, entry: Entry, read: Callable[[Path], Decoded], working: Size | None = None) -> list[Side]:
+        if entry.target and self.pictures_only:
+            return [Side(read(entry.target), entry.target)]
+        image = read(entry.source)
+        if self.layout_flag:
+            self._check_guess(entry.source, image.size, working)
         if not self.layout.startswith("paired"):
-            return image, read_image(entry.target) if entry.target else None
+            source = Side(image, entry.source, NEAREST if self.layout == "diode" else BICUBIC)
+            return [source, Side(read(entry.target), entry.target)] if entry.target else [source]
+        width = image.size[0]
         require(width % 2 == 0, f"{entry.source} is {width} pixels wide, so it has no two equal halves")
-        left, right = (image._replace(pixels=half) for half in np.split(image.pixels, 2, 1))
-        return (left, right) if self.layout == "paired" else (right, left)
+        halves = [Side(image._replace(pixels=half), entry.source) for half in np.split(image.pixels, 2, 1)]
+        sides = halves if self.layout == "paired" else halves[::-1]
+        return sides[1:] if self.pictures_only else sides
+
+    def read_many(self, indices: Sequence[int], form: ImageFormat) -> Iterator[Example | InputError]:
+        """A mask that serves every example is read once for each pass."""
+        mask = self.entries[0].mask
+        self._shared_mask = _read_mask(mask) if mask and len(self._masks) == 1 else None
+        try:
+            yield from super().read_many(indices, form)
+        finally:
+            self._shared_mask = None
 
     def read(self, index: int, form: ImageFormat) -> Example:
         entry = self.entries[index]
-        first, second = self._sides(entry)
-        source = conformed(entry.source, first, form, NEAREST if self.layout == "diode" else BICUBIC)
-        form = replace(form, size=(source.shape[1], source.shape[0]))
-        target = conformed(entry.target or entry.source, second, form) if second else None
-        mask = _read_mask(entry.mask, form) if entry.mask else None
-        return Example(source, target, mask, entry.label, entry.source.suffix)
+        example = make_example(form, *self._sides(entry, self.listing.read, form.size))
+        example = example._replace(label=entry.label, suffix=entry.source.suffix)
+        if entry.mask is None:
+            return example
+        mask = self._shared_mask or _read_mask(entry.mask)
+        size = Decoded(example.source).size
+        pixels, _ = conformed(Side(mask, entry.mask, NEAREST), ImageFormat(1, size))
+        changes = ("with the mask resized",) * (mask.size != size)
+        return example._replace(mask=pixels > 0, changes=example.changes + changes)
+
+    def peek(self) -> Decoded:
+        return self._sides(self.entries[0], self.listing.peek)[-1].image
 
 
-def _read_mask(path: Path, form: ImageFormat) -> np.ndarray:
-    """True where the file is brighter than half its brightest value, so that 0/1 and 0/255 masks agree."""
+def _read_mask(path: Path) -> Decoded:
+    """1 where the file is brighter than half its brightest value, so that 0/1 and 0/255 masks agree."""
     pixels, has_alpha = read_image(path)
     if has_alpha:
         opaque = (pixels[..., -1] == np.iinfo(pixels.dtype).max).all()
         require(opaque, f"the mask {path} has transparency; save it in black (keep) and white (generate)")
     level = (pixels[..., :-1] if has_alpha else pixels).max(2, keepdims=True)
-    binary = (level > level.max() / 2).astype(np.uint8)
-    return conformed(path, Decoded(binary), ImageFormat(1, form.size), NEAREST) > 0
+    require(np.isfinite(level).all(), f"the mask {path} holds values that are not finite")
+    return Decoded((level > level.max() / 2).astype(np.uint8))
 
 
-def _guess_layout(root: Path, names: list[str]) -> str:
+def layouts_named(names: Sequence[str]) -> set[str]:
+    """The layouts that these names point to."""
     if any(name.endswith("_normal") for name in names):
-        return "diode"
-    paired = [name.lower().endswith("_ab") for name in names]
-    require(all(paired) or not any(paired), f"only some names in {root} end in _AB; choose with --layout")
-    return "paired" if all(paired) else "single"
+        return {"diode"}
+    return {"paired" if name.lower().endswith("_ab") else "single" for name in names}
 
 
-def _diode(files: dict[str, Path]) -> dict[str, Entry]:
+def _diode(listing: Listing) -> dict[str, Entry]:
+    files = listing.files
     normals = {name: name.removesuffix("_normal") for name in files if name.endswith("_normal")}
     require(normals, "the diode layout needs sources named <name>_normal.png")
     photos = {name: path for name, path in files.items() if not name.endswith(("_normal", "_depth"))}
-    if photos:
-        match(list(normals.values()), photos, "DIODE photo (--layout single takes each file as a source)")
+    strays = sorted(photos.keys() ^ set(normals.values())) if photos else []
+    require(not strays, f"in the diode layout {first_few(strays)} has no partner; --layout single takes files alone")
+    listing.skipped["depth maps"] = [path for name, path in files.items() if name.endswith("_depth")]
     return {name: Entry(files[name], photos.get(scene)) for name, scene in normals.items()}
 
 
-def _labels(labels: int | StrPath, names: list[str], files: list[Path]) -> list[int]:
-    if isinstance(labels, int):
-        return [labels] * len(names)
+def _partner_files(names: list[str], where: Path, what: str, notes: list[str], *, both_ways: bool) -> list[Path]:
+    """Each name's target or mask. How they were found goes into `notes`."""
+    if where.is_file() and (what == "mask" or len(names) == 1):
+        notes.append(f"{what} {where}")
+        return [where] * len(names)
+    listing = list_images(where)
+    partners = match(names, list(listing.files), f"{what} in {where}", both_ways=both_ways)
+    matched = f" ({names[0]} with {partners[0]})" * (names != partners)
+    notes.append(", ".join([f"{what}s from {where}{matched}", *listing.omissions()]))
+    return [listing.files[partner] for partner in partners]
+
+
+def _labels(labels: int | StrPath, names: list[str], entries: list[Entry]) -> list[int]:
+    if not isinstance(labels, str | PathLike):
+        return [whole(labels, "a label")] * len(names)
     table = read_json(Path(labels))
-    table |= {name: table[name + f.suffix] for name, f in zip(names, files, strict=True) if name + f.suffix in table}
-    found = match(names, table, f"label in {labels}", both_ways=False)
+    full = [name + entry.source.suffix for name, entry in zip(names, entries, strict=True)]
+    table |= {name: table[file] for name, file in zip(names, full, strict=True) if file in table}
+    found = [table[key] for key in match(names, list(table), f"label in {labels}", both_ways=False)]
     require(all(type(label) is int for label in found), f"the labels in {labels} must be whole numbers")
     return found
+
+
+def open_listing(
+    listing: Listing,
+    layout: str = "auto",
+    *,
+    targets: StrPath | None = None,
+    masks: StrPath | None = None,
+    labels: int | StrPath | None = None,
+    limit: int | None = None,
+    layout_flag: str = "--layout",
+) -> Folder:
+    """`find_images`, for files that are already listed. Errors name `layout_flag` as the way to choose a layout."""
+    require(layout in LAYOUTS, f"unknown layout {layout!r}; choose from {', '.join(LAYOUTS)}")
+    require(limit is None or whole(limit, "the limit") > 0, f"the limit must be at least 1, not {limit}")
+    require(not targets or layout in ("auto", "single"), f"the {layout} layout holds its own targets")
+    guessed = layout == "auto" and not targets
+    if layout == "auto":
+        layout, *others = {"single"} if targets else layouts_named(list(listing.files))
+        require(not others, f"only some names in {listing} end in _AB; choose with {layout_flag}")
+    found = _diode(listing) if layout == "diode" else {name: Entry(file) for name, file in listing.files.items()}
+    names = list(found)
+    entries = list(found.values())
+    notes = [f"the first of {len(names):,}"] if limit and limit < len(names) else []
+    notes += listing.omissions()
+
+    both_ways = listing.whole_folder  # A file or a pattern picks some of a larger set.
+    if targets:
+        files = _partner_files(names, Path(targets), "target", notes, both_ways=both_ways)
+        entries = [entry._replace(target=file) for entry, file in zip(entries, files, strict=True)]
+    if masks:
+        files = _partner_files(names, Path(masks), "mask", notes, both_ways=both_ways)
+        entries = [entry._replace(mask=file) for entry, file in zip(entries, files, strict=True)]
+    if labels is not None:
+        classes = _labels(labels, names, entries)
+        entries = [entry._replace(label=label) for entry, label in zip(entries, classes, strict=True)]
+    flag = layout_flag if guessed and layout != "diode" else None
+    return Folder(listing, layout, entries[:limit], names[:limit], notes, flag)
 
 
 def find_images(
@@ -116,31 +204,9 @@ def find_images(
     labels: int | StrPath | None = None,
     limit: int | None = None,
 ) -> Folder:
-    """The first `limit` examples in a file or folder.
+    """The first `limit` examples in a file or a folder, or that match a pattern such as `photos/*_A.png`.
 
-    `targets` is a folder matched by name; so is `masks`, unless it is one file for all. `labels` is one class for all,
-    or a JSON file from names to classes.
+    `targets` is a folder or pattern, matched by name; so is `masks`, unless it is one file for all. `labels` is one
+    class for all, or a JSON file from names to classes.
     """
-    require(layout in LAYOUTS, f"unknown layout {layout!r}; choose from {', '.join(LAYOUTS)}")
-    require(limit is None or limit > 0, f"the limit must be at least 1, not {limit}")
-    require(not targets or layout in ("auto", "single"), f"the {layout} layout holds its own targets")
-    root, guessed = Path(path), layout == "auto" and not targets
-    files = list_images(root)
-    if layout == "auto":
-        layout = "single" if targets else _guess_layout(root, list(files))
-    found = _diode(files) if layout == "diode" else {name: Entry(file) for name, file in files.items()}
-    names, entries = list(found), list(found.values())
-
-    def attach(field: str, values: list[Path] | list[int]) -> list[Entry]:
-        return [entry._replace(**{field: v}) for entry, v in zip(entries, values, strict=True)]  # type: ignore[arg-type]
-
-    for field, where in (("target", targets), ("mask", masks)):
-        if where and Path(where).is_file() and (field == "mask" or len(names) == 1):
-            entries = attach(field, [Path(where)] * len(names))
-        elif where:
-            entries = attach(
-                field, match(names, list_images(Path(where)), f"{field} in {where}", both_ways=root.is_dir())
-            )
-    if labels is not None:
-        entries = attach("label", _labels(labels, names, [entry.source for entry in entries]))
-    return Folder(root, layout, guessed and layout != "diode", entries[:limit], names[:limit])
+    return open_listing(list_images(Path(path)), layout, targets=targets, masks=masks, labels=labels, limit=limit)

@@ -1,58 +1,87 @@
 """Between a file's pixels and a model's tensors: channels, size and value range."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from ..errors import MAX_WORKING_PIXELS, require
-from .codec import Decoded
+from ..errors import require
+from ..limits import MAX_WORKING_PIXELS
+from ..values import is_number, plain, whole
+from .decoded import Decoded
 
-BICUBIC, NEAREST = Image.Resampling.BICUBIC, Image.Resampling.NEAREST
+BICUBIC = Image.Resampling.BICUBIC
+NEAREST = Image.Resampling.NEAREST
+_ROUNDING_STEPS = 4  # How many of a float's smallest steps it may lie outside its value range.
 
 
 @dataclass(frozen=True)
 class ImageFormat:
-    """What a model takes. 8-bit files span 0 to 255, and deeper ones `value_range`; that span is `pixel_range`."""
+    """The images that a model takes: their channels, their (width, height), and how files map to its values.
+
+    8-bit files span 0 to 255, and deeper ones `value_range`. The model sees that span as `pixel_range`.
+    """
 
     channels: int = 3
-    size: tuple[int, int] | None = None  # Width and height; None keeps each image's own.
+    size: tuple[int, int] | None = None  # None keeps each image's own.
     pixel_range: tuple[float, float] = (-1.0, 1.0)
     value_range: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
-        if self.size:
-            _check_working_size(*self.size)
-        if self.value_range:
-            low, high = self.value_range
-            require(-math.inf < low < high < math.inf, f"the value range must rise, not run from {low:g} to {high:g}")
+        size = plain(self.size)
+        if size is not None:
+            sides = size if isinstance(size, list | tuple) else (size, size)
+            require(len(sides) == 2, f"a size is one side, or the width and the height, not {size!r}")
+            size = tuple(whole(side, "a size") for side in sides)
+            _check_working_size(*size)
+        object.__setattr__(self, "size", size)
+        object.__setattr__(self, "channels", whole(self.channels, "the number of channels"))
+        object.__setattr__(self, "pixel_range", tuple(map(float, _rising(self.pixel_range, "pixel"))))
+        if self.value_range is not None:
+            object.__setattr__(self, "value_range", _rising(self.value_range, "value"))
 
     def __str__(self) -> str:
         size = "at {}x{}".format(*self.size) if self.size else "each at its own size"
         return size + (", values {:g} to {:g}".format(*self.value_range) if self.value_range else "")
 
+    def changed(self, size: Any = None, value_range: tuple[float, float] | None = None) -> "ImageFormat":
+        """This format with whichever of these is given. A `size` of "native" keeps each image's own."""
+        size = self.size if size is None else plain(size)
+        value_range = self.value_range if value_range is None else value_range
+        return replace(self, size=None if size == "native" else size, value_range=value_range)
+
     def span(self, dtype: np.dtype) -> tuple[float, float]:
+        """Black and white in a file of this depth."""
         return self.value_range if self.value_range and dtype != np.uint8 else (0, 255)
 
-    def conform(self, image: Decoded, method: Image.Resampling = BICUBIC) -> np.ndarray:
-        """The image with this format's channels and size, at its own depth."""
-        pixels, alpha = image.pixels, None
+    def conform(self, image: Decoded, method: Image.Resampling = BICUBIC) -> tuple[np.ndarray, list[str]]:
+        """The image with this format's channels and size, at its own depth, and what else had to be done to it."""
+        pixels = image.pixels
+        changes = []
         if image.has_alpha and pixels.shape[2] != self.channels:
-            pixels, alpha = pixels[..., :-1], pixels[..., -1:] / np.iinfo(pixels.dtype).max
-        low, high = self.span(pixels.dtype)
-        if pixels.dtype != np.uint8:
-            self._check_values(pixels)
-        if alpha is not None:
-            pixels = np.rint(pixels * alpha + high * (1 - alpha)).astype(pixels.dtype)
+            alpha = pixels[..., -1:] / np.iinfo(pixels.dtype).max
+            pixels = self._checked(pixels[..., :-1])
+            if alpha.min() < 1:
+                white = self.span(pixels.dtype)[1]
+                pixels = np.rint(pixels * alpha + white * (1 - alpha)).astype(pixels.dtype)
+                changes.append("laid on white")
+        else:
+            pixels = self._checked(pixels)
+        return self._resized(self._with_channels(pixels), method), changes
+
+    def _with_channels(self, pixels: np.ndarray) -> np.ndarray:
         if pixels.shape[2] == 3 and self.channels == 1:
             require((pixels == pixels[..., :1]).all(), "it is in colour, and one channel is wanted; convert it first")
-            pixels = pixels[..., :1]
-        elif pixels.shape[2] == 1 and self.channels == 3:
-            pixels = pixels.repeat(3, 2)
+            return pixels[..., :1]
+        if pixels.shape[2] == 1 and self.channels == 3:
+            return pixels.repeat(3, 2)
         require(pixels.shape[2] == self.channels, f"it has {pixels.shape[2]} channels, where {self.channels} belong")
+        return pixels
+
+    def _resized(self, pixels: np.ndarray, method: Image.Resampling) -> np.ndarray:
         if self.size is None or self.size == pixels.shape[1::-1]:
             _check_working_size(*pixels.shape[1::-1])
             return np.ascontiguousarray(pixels)
@@ -60,19 +89,28 @@ class ImageFormat:
             return np.array(Image.fromarray(pixels).resize(self.size, method))
         planes = np.moveaxis(pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32), 2, 0)
         resized = np.stack([np.asarray(Image.fromarray(plane).resize(self.size, method)) for plane in planes], 2)
-        return _cast(resized.clip(low, high), pixels.dtype)  # Bicubic weights overshoot at edges.
+        return _cast(resized.clip(*self.span(pixels.dtype)), pixels.dtype)  # Bicubic weights overshoot at edges.
 
-    def _check_values(self, pixels: np.ndarray) -> None:
-        least, most = pixels.min(), pixels.max()
+    def _checked(self, pixels: np.ndarray) -> np.ndarray:
+        """The pixels, if they lie within their span or only a rounding error beyond it."""
+        if pixels.dtype == np.uint8:
+            return pixels
+        least = pixels.min()
+        most = pixels.max()
         require(np.isfinite(least) and np.isfinite(most), "it holds values that are not finite")
-        found = f"it holds {pixels.dtype} values from {least:g} to {most:g}"
+        found = f"it holds {pixels.dtype} values from {least!s} to {most!s}"
         require(self.value_range, f"{found}; give the range that the model was trained on with --value-range LOW HIGH")
         low, high = self.span(pixels.dtype)
-        require(low <= least and most <= high, f"{found}, outside the value range {low:g} to {high:g}")
+        excess = max(low - float(least), float(most) - high)
+        step = max(np.finfo(pixels.dtype).eps, np.finfo(np.float32).eps) if pixels.dtype.kind == "f" else 0
+        slack = _ROUNDING_STEPS * float(step) * max(abs(low), abs(high))
+        require(excess <= slack, f"{found}, outside the value range {low:g} to {high:g}")
+        return pixels.clip(low, high) if excess > 0 else pixels
 
     def to_tensor(self, pixels: np.ndarray) -> Tensor:
         """(…, height, width, channels) pixels as (…, channels, height, width) float32 in the pixel range."""
-        (low, high), (black, white) = self.span(pixels.dtype), self.pixel_range
+        low, high = self.span(pixels.dtype)
+        black, white = self.pixel_range
         exact: np.ndarray = pixels.astype(np.float32 if pixels.dtype == np.uint8 else np.float64)
         scaled = (exact - low) / ((high - low) / (white - black)) + black
         return torch.from_numpy(np.ascontiguousarray(np.moveaxis(scaled, -1, -3), np.float32))
@@ -80,11 +118,19 @@ class ImageFormat:
     def to_pixels(self, images: Tensor, dtype: np.dtype | type = np.uint8) -> np.ndarray:
         """The inverse of `to_tensor`, saturating. 8-bit values are truncated, as DDBM's are; others are rounded."""
         dtype = np.dtype(dtype)
-        (low, high), (black, white) = self.span(dtype), self.pixel_range
-        exact = images.movedim(-3, -1).contiguous().cpu().numpy().astype(np.float64)
+        low, high = self.span(dtype)
+        black, white = self.pixel_range
+        exact = images.detach().movedim(-3, -1).contiguous().cpu().double().numpy()
         values = ((exact - black) * ((high - low) / (white - black)) + low).clip(low, high)
         # The nudge keeps float32's error from pushing an exact level down to the one below.
         return (values + 1e-4).astype(dtype) if dtype == np.uint8 else _cast(values, dtype)
+
+
+def _rising(bounds: Any, kind: str) -> tuple[float, float]:
+    bounds = plain(bounds)
+    valid = isinstance(bounds, list | tuple) and len(bounds) == 2 and all(map(is_number, bounds))
+    require(valid and bounds[0] < bounds[1], f"the {kind} range must rise from one number to another, not {bounds!r}")
+    return bounds[0], bounds[1]
 
 
 def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -1,14 +1,13 @@
-"""Choosing a device, and batches that fit on it."""
+"""Choosing a device, and keeping its arithmetic exact."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 
 from ..errors import InputError, require
-
-T = TypeVar("T")
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
@@ -29,29 +28,42 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
     return device
 
 
-class Batcher:
-    """Cuts work into batches, and halves their size for good whenever the device runs out of memory."""
+@contextmanager
+def _holding(owner: Any, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
 
-    def __init__(self, size_for: Callable[[int, int], int]) -> None:
-        self._size_for, self._ceilings = size_for, dict[tuple[int, int], int]()
 
-    @classmethod
-    def of(cls, model: object, batch_size: int | None = None) -> "Batcher":
-        """Uses `batch_size`, or else the model's own `batch_size(height, width)`."""
-        require(batch_size is None or batch_size > 0, f"the batch size must be at least 1, not {batch_size}")
-        own = getattr(model, "batch_size", None)
-        return cls(own if callable(own) and not batch_size else lambda height, width: batch_size or 16)
+@contextmanager
+def _full_float32(operation: Any) -> Iterator[None]:
+    """Sets one operation's `fp32_precision`. Afterwards it follows the global setting again, if it did before."""
+    before = operation.fp32_precision
+    operation.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        operation.fp32_precision = "none"
+        if operation.fp32_precision != before:
+            operation.fp32_precision = before
 
-    def map(self, work: Callable[[Sequence[int]], T], items: Sequence[int], size: tuple[int, int]) -> Iterator[T]:
-        """`work` on successive slices of `items`, which are images of this (height, width)."""
-        done = 0
-        while done < len(items):
-            batch = items[done : done + self._ceilings.setdefault(size, self._size_for(*size))]
-            try:
-                result = work(batch)
-            except torch.OutOfMemoryError:
-                require(len(batch) > 1, f"one {size[1]}×{size[0]} image does not fit in the device's memory")
-                self._ceilings[size] = len(batch) // 2
-                continue
-            done += len(batch)
-            yield result
+
+@contextmanager
+def exact_and_repeatable(device: torch.device) -> Iterator[None]:
+    """Suspends whatever the caller has set that narrows float32, or that lets sums vary between runs."""
+    backends: Any = torch.backends
+    operations = [backends.mkldnn.conv, backends.mkldnn.matmul]
+    with ExitStack() as stack:
+        if device.type == "cuda":
+            operations = [backends.cudnn.conv, backends.cuda.matmul]
+            for name, value in {"enabled": True, "benchmark": False, "deterministic": True}.items():
+                stack.enter_context(_holding(backends.cudnn, name, value))
+        for operation in operations:
+            if operation.fp32_precision not in ("ieee", "none"):
+                stack.enter_context(_full_float32(operation))
+        if torch.is_autocast_enabled(device.type):
+            stack.enter_context(torch.autocast(device.type, enabled=False))
+        yield

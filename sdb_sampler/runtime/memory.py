@@ -1,9 +1,16 @@
-"""Keeps the allocator from undoing the CPU's work."""
+"""Reusing freed memory, and running out of it."""
 
 import ctypes
 import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+from ..errors import InputError, first_line
+
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
+_EXHAUSTED = re.compile(r"out of memory|(?:can't|cannot|could not) allocate|not enough memory|bad_alloc", re.IGNORECASE)
 
 
 def keep_freed_memory() -> None:
@@ -17,3 +24,21 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether `error` says so. PyTorch has a class for it on CUDA, but on a CPU only a RuntimeError's words."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    return not isinstance(error, InputError) and bool(_EXHAUSTED.search(str(error)))
+
+
+@contextmanager
+def needing_memory(purpose: str) -> Iterator[None]:
+    """Turns running out of memory into an `InputError` that names `purpose`. Also works as a decorator."""
+    try:
+        yield
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise InputError(f"there is not enough memory to {purpose} ({first_line(error)})") from None
+        raise

@@ -10,13 +10,13 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 
-def ahead(work: Callable[[A], B], items: Iterable[A], depth: int = 32) -> Iterator[B]:
+def threaded_map(work: Callable[[A], B], items: Iterable[A], depth: int = 32) -> Iterator[B]:
     """`map`, in order, with up to `depth` items worked on in threads while the caller and `items` go on."""
     with ThreadPoolExecutor(min(depth, os.cpu_count() or 1, 16)) as pool:
         pending: deque[Future[B]] = deque()
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > depth:
+            while pending and (len(pending) > depth or pending[0].done()):  # So that an error is met at once.
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -11,7 +11,7 @@ from ..grids import karras
 
 @dataclass(frozen=True)
 class Budget:
-    """At most `nfe` calls, on the sampler's own grid unless the other fields change it."""
+    """What a sampler function may spend: `nfe` calls at most, on its own grid unless the other fields change it."""
 
     bridge: Bridge
     nfe: int
@@ -26,17 +26,20 @@ class Budget:
 
     @property
     def untouched(self) -> bool:
+        """Whether the grid is left wholly to the sampler."""
         return self.times is self.rho is self.t_min is self.t_max is None
 
     def at_least(self, calls: int) -> None:
+        """Refuses an NFE below `calls`."""
         require(self.nfe >= calls, f"this sampler needs an NFE of at least {calls}, not {self.nfe}")
 
-    def grid(self, count: int, high: float, low: float, rho: float, *, then_zero: bool = False) -> list[float]:
-        """The user's times, or `count` Karras points with these defaults."""
+    def grid(self, count: int, high: float, low: float, rho: float = 1.0, *, then_zero: bool = False) -> list[float]:
+        """The user's times, or `count` points from `high` to `low`, evenly spaced in t^(1/ρ), and `then_zero`."""
         if self.times is not None:
             times = [float(t) for t in self.times]
         else:
-            high, low = (high if self.t_max is None else self.t_max), (low if self.t_min is None else self.t_min)
+            high = high if self.t_max is None else self.t_max
+            low = low if self.t_min is None else self.t_min
             require(low < high, f"t_min ({low:g}) must be below t_max ({high:g})")
             times = karras(count, high, low, self.rho or rho) + [0.0] * then_zero
         inside = times and times[0] <= self.bridge.T and times[-1] >= 0

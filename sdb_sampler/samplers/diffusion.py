@@ -21,23 +21,30 @@ def _spread(bridge: Bridge, budget: Budget) -> list[float]:
 
 
 def ddim(bridge: Bridge, budget: Budget, *, eta: float = 0.0) -> list[Row]:
-    """Jump with η times the posterior's noise."""
+    """DDIM (arXiv 2010.02502): Jump with η times the posterior's noise."""
     return [Row(s, jump(bridge, s, t, eta * bridge.posterior(s, t)[2])) for s, t in pairwise(_spread(bridge, budget))]
 
 
 def ddpm(bridge: Bridge, budget: Budget, *, variance: str = "small") -> list[Row]:
-    """The posterior's mean, plus noise of the posterior's variance ("small") or the forward step's ("large")."""
+    """DDPM (arXiv 2006.11239).
+
+    The posterior's mean, plus noise of the posterior's variance ("small") or the forward step's ("large").
+    """
     rows = []
     for s, t in pairwise(_spread(bridge, budget)):
         w = bridge.posterior(s, t)[2]
-        old, new = bridge.at(s), bridge.at(t)
+        old = bridge.at(s)
+        new = bridge.at(t)
         forward = math.sqrt(old.gamma**2 - (old.alpha / new.alpha * new.gamma) ** 2) if t else 0.0
         rows.append(Row(s, jump(bridge, s, t, w, fresh=False) + (w if variance == "small" else forward) * NOISE))
     return rows
 
 
 def edm(bridge: Bridge, budget: Budget, *, churn: float = 0.0) -> list[Row]:
-    """Heun's method on x/α in σ = γ/α. Before each step, fresh noise raises σ by the share min(`churn`, √2 − 1)."""
+    """EDM's sampler (arXiv 2206.00364).
+
+    Heun's method on x/α in σ = γ/α. Before each step, fresh noise raises σ by the share min(`churn`, √2 − 1).
+    """
 
     def sigma(time: float) -> float:
         alpha, _, gamma = bridge.at(time)

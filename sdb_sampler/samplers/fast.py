@@ -29,7 +29,9 @@ class Recipe:
     overshoot: float = 0.0  # The result is D + overshoot·(D − D₋₁) at the last call.
 
     def times(self, bridge: Bridge, nfe: int) -> list[float]:
-        first, last = -math.log(self.first_sigma), -math.log(self.last_sigma)
+        """The times of the calls after the first, which is at T."""
+        first = -math.log(self.first_sigma)
+        last = -math.log(self.last_sigma)
         shares = [share ** math.exp(-self.bend) for share in linear(nfe - 1, 0.0, 1.0)] if nfe > 1 else []
         times = bridge.snap([bridge.time_at(first + (last - first) * share) for share in shares])
         return sorted({t for t in times if 0 < t < bridge.T}, reverse=True)

@@ -8,11 +8,14 @@ from ..errors import InputError, require
 from ..grids import solve
 from ..plan import Row, Weights
 from .budget import Budget
-from .steps import ANCHOR, ESTIMATE, NOISE, PREVIOUS_ESTIMATE, STATE, boot, drift, euler, heun, jump, multistep
+from .steps import ANCHOR, ESTIMATE, PREVIOUS_ESTIMATE, STATE, boot, drift, euler, heun, jump, multistep
 
 
 def sdb(bridge: Bridge, budget: Budget, *, eta: float = 0.3, quiet_steps: int = 2) -> list[Row]:
-    """Euler steps on the SDE with ε = η(γγ̇ − γ²α̇/α) (Eq. 17), then `quiet_steps` of Jump(0) (Eq. 19)."""
+    """SDB, later called ECSI (arXiv 2410.21553).
+
+    Euler steps on the SDE with ε = η(γγ̇ − γ²α̇/α) (Eq. 17), then `quiet_steps` of Jump(0) (Eq. 19).
+    """
     times = budget.grid(budget.nfe, 0.9999 * bridge.T, 0.0101 * bridge.T, 0.6, then_zero=True)
     noisy = len(times) - 1 - quiet_steps
     steps = enumerate(pairwise(times))
@@ -23,7 +26,10 @@ def sdb(bridge: Bridge, budget: Budget, *, eta: float = 0.3, quiet_steps: int = 
 
 
 def dbim(bridge: Bridge, budget: Budget, *, eta: float = 0.0, order: int = 1) -> list[Row]:
-    """Boot, then Jump with η times the Markovian bridge's noise. Orders 2 and 3 extrapolate D in log(α/γ)."""
+    """Diffusion bridge implicit models (arXiv 2405.15885).
+
+    Boot, then Jump with η times the Markovian bridge's noise. Orders 2 and 3 extrapolate D in log(α/γ).
+    """
     require(order == 1 or eta == 0, "dbim's orders 2 and 3 solve the ODE, so they take only eta 0")
     budget.at_least(2)
     times = bridge.snap(budget.grid(budget.nfe, bridge.T - 1e-3, bridge.t_min, 1.0))
@@ -38,7 +44,10 @@ def dbim(bridge: Bridge, budget: Budget, *, eta: float = 0.0, order: int = 1) ->
 
 
 def markov(bridge: Bridge, budget: Budget, *, ot_ode: bool = False) -> list[Row]:
-    """Draws x_t given x_s and x_0 = D (Eq. 20), as I2SB does. The last step, or with `ot_ode` all, adds no noise."""
+    """I2SB's sampler (arXiv 2302.05872).
+
+    Draws x_t given x_s and x_0 = D (SDB's Eq. 20). The last step, or with `ot_ode` every step, adds no noise.
+    """
     if isinstance(bridge, I2SB) and budget.untouched:  # The authors' running sum decides which way ties round.
         steps = [0, *map(round, accumulate([bridge.last / budget.nfe] * budget.nfe))]
         times = [bridge.T * step / bridge.last for step in reversed(steps)]
@@ -48,7 +57,8 @@ def markov(bridge: Bridge, budget: Budget, *, ot_ode: bool = False) -> list[Row]
     rows = []
     for s, t in pairwise(times):
         estimate, state, noise = bridge.posterior(s, t)
-        rows.append(Row(s, estimate * ESTIMATE + state * STATE + (not ot_ode and t != times[-1]) * noise * NOISE))
+        quiet = ot_ode or t == times[-1]
+        rows.append(Row(s, Weights(estimate=estimate, state=state, noise=0.0 if quiet else noise)))
     return rows
 
 
@@ -60,14 +70,18 @@ def _guidance(bridge: Bridge, s: float, guidance: float, *, stochastic: bool) ->
         raise InputError(f"guidance needs a bridge that pins a diffusion, which the {bridge.kind} bridge does not")
     if isinstance(bridge, VE):
         guidance = 1 if stochastic else (1 + guidance) / 2
-    now, end = bridge.process(s), bridge.process(bridge.T)
+    now = bridge.process(s)
+    end = bridge.process(bridge.T)
     require(now.variance < end.variance, "guidance is not defined at t = T; start the grid below T")
     pull = now.variance_rate / (end.variance - now.variance)
     return (guidance - 1) * pull * (now.scale / end.scale * ANCHOR - STATE)
 
 
 def ddbm(bridge: Bridge, budget: Budget, *, churn: float = 0.33, guidance: float = 1.0) -> list[Row]:
-    """In each interval, Euler on the SDE over the first `churn` of it, then Heun on the ODE (Euler into the end)."""
+    """DDBM's hybrid sampler (arXiv 2309.16948).
+
+    In each interval, Euler on the SDE over the first `churn` of it, then Heun on the ODE (Euler into the end).
+    """
     calls = 3 if churn else 2
     budget.at_least(calls - 1)
     times = budget.grid((budget.nfe + 1) // calls, bridge.T - 1e-4, bridge.t_min, 7.0, then_zero=True)
@@ -90,7 +104,10 @@ def ddbm(bridge: Bridge, budget: Budget, *, churn: float = 0.33, guidance: float
 
 
 def dbmsolver(bridge: Bridge, budget: Budget, *, midpoint: str = "time") -> list[Row]:
-    """Boot, then a two-call exponential integrator in l = −log ρ, and Euler on the ODE into the end."""
+    """DBMSolver (arXiv 2605.05889).
+
+    Boot, then a two-call exponential integrator in l = −log ρ, and Euler on the ODE into the end.
+    """
     if not isinstance(bridge, ProcessBridge):
         raise InputError(f"dbmsolver needs a bridge that pins a diffusion, which the {bridge.kind} bridge does not")
     budget.at_least(2)

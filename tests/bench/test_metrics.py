@@ -15,8 +15,12 @@ from PIL import Image
 
 import sdb_benchmarks as bench
 from sdb_benchmarks.metrics import features, statistics
+from sdb_benchmarks.metrics.scorer import intensities
 from sdb_benchmarks.metrics.statistics import Gaussian
 from sdb_sampler import ImageFormat
+from sdb_sampler.images.collections import Example
+from sdb_sampler.pipeline.dataset import Batch
+from sdb_sampler.pipeline.generation import Samples
 from tests.helpers import bag, refuse, run, save, sketch, write_pairs
 
 
@@ -74,9 +78,10 @@ def test_fid_kid_and_is_agree_with_torch_fidelity(inception_weights):
 def test_the_two_protocols_differ_in_rounding_and_resizing(inception_weights):
     ddbm, ecsi = (bench.load_extractor("inception", weights=inception_weights, protocol=p) for p in ("ddbm", "ecsi"))
     form, sample = ImageFormat(), torch.full((1, 3, 8, 8), 100.5 / 127.5 - 1)
-    levels = [float(bench.Scorer(each).sample_levels(sample, form, np.dtype("uint8")).max()) for each in (ddbm, ecsi)]
+    made = Samples(None, Batch(range(1), [Example(bag(size=(8, 8)))], sample, [], None, None), sample, form)
+    levels = [float(bench.Scorer(each).sample_intensities(made).max()) for each in (ddbm, ecsi)]
     assert levels == pytest.approx([100, 100.5])
-    image = bench.Scorer.levels(bag()[None], form)
+    image = intensities(bag()[None], form)
     enlarged = F.interpolate(image, 299, mode="bicubic", antialias=True).clamp(0, 255)
     np.testing.assert_allclose(ecsi(image), ddbm(enlarged), rtol=1e-3, atol=1e-4)
     assert np.abs(ecsi(image) - ddbm(image)).max() > 0.01

@@ -20,7 +20,7 @@ import sdb_sampler as sdb
 from ddbm_compat.official import DEMO
 from sdb_benchmarks.metrics.features import Inception
 from sdb_benchmarks.sweeps.published import compare
-from sdb_sampler.runtime.files import exclusive
+from sdb_sampler.runtime.locks import exclusive
 from tests.helpers import bag, pixels_of, refuse, run, save, sketch, write_pairs
 
 SMALL = "sdb-bench sweep --size 8 --limit 6 --sampler dbim,sdb --eta 0.3"

@@ -12,8 +12,8 @@ import ddbm_compat
 import sdb_sampler as sdb
 from ddbm_compat.official import DEMO, OFFICIAL
 from ddbm_compat.settings import Settings
-from sdb_benchmarks.inspection import Candidate, Ranking
-from sdb_benchmarks.speed.layouts import operations
+from sdb_benchmarks.inspection.ranking import Candidate, Ranking
+from sdb_benchmarks.speed.networks import operations
 from tests.helpers import bag, pixels_of, refuse, run, save, write_pairs
 
 
@@ -31,11 +31,11 @@ def test_inspect_finds_the_settings_of_a_nameless_file():
 def test_a_thin_margin_is_not_called():
     orders = [{"bridge": "vp", "attention_order": order} for order in ("heads-first", "qkv-first")]
     candidates = [Candidate(orders[0], 1.0), Candidate(orders[1], 1.02), Candidate(orders[0] | {"bridge": "ve"}, 5)]
-    ranking = Ranking(candidates, 8, Settings({}, {}))
+    ranking = Ranking(candidates, Settings({}, {}))
     assert ranking.margins == {"bridge": 5, "attention_order": 1.02}
     with pytest.raises(sdb.InputError, match="too thin to call attention_order"):
         ranking.conclusion()
-    assert Ranking(candidates, 8, ddbm_compat.load().settings).conclusion() == orders[1]
+    assert Ranking(candidates, ddbm_compat.load().settings).conclusion() == orders[1]
 
 
 def test_raw_diode_becomes_ddbms_folder():

@@ -10,6 +10,7 @@ from sdb_benchmarks.tuning import search
 from sdb_benchmarks.tuning.space import Space
 from sdb_benchmarks.tuning.trials import Trial, Trials
 from sdb_benchmarks.tuning.verdict import Verdict
+from sdb_sampler.pipeline.dataset import Dataset
 from tests.helpers import refuse, run, save, sketch
 
 TUNE = "sdb-bench tune --size 8 --limit 16 --nfe 2 --precision fp32"
@@ -62,7 +63,7 @@ def test_sources_alone_and_a_spent_budget(monkeypatch):
 
     assert "many-call run" in text and "time ran out" in text
     assert json.loads(Path("plan.json").read_text())["bridge"]["kind"] == "vp"
-    with search.Prepared(judged[0], sdb.ImageFormat(size=(8, 8))) as aside:
+    with Dataset(judged[0], sdb.ImageFormat(size=(8, 8))) as aside:
         assert len(searched) == len(aside.keys) == 8 and not set(searched) & set(aside.keys)
 
 

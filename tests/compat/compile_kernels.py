@@ -4,7 +4,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from ddbm_compat.unet import kernels
+from ddbm_compat.unet.cuda import kernels
 
 FLOAT32 = ("bias", "sums", "sums_a", "sums_b", "gain", "shift", "pending", "affine", "scale")
 POINTERS = dict.fromkeys(FLOAT32, "*fp32") | dict.fromkeys(("h", "x", "residual", "out", "pooled"), "*fp16")

@@ -10,12 +10,12 @@ import torch
 
 pytest.importorskip("triton")
 
-from ddbm_compat.precision import exact_and_repeatable
 from ddbm_compat.unet.architecture import Architecture
-from ddbm_compat.unet.fused import FP8, Fp8Ops, FusedOps
+from ddbm_compat.unet.cuda.fused import FP8, Fp8Ops, FusedOps
 from ddbm_compat.unet.network import UNet
 from ddbm_compat.unet.plain import PlainOps
-from sdb_benchmarks.speed.layouts import seeded_weights
+from sdb_benchmarks.speed.networks import seeded_weights
+from sdb_sampler.runtime.devices import exact_and_repeatable
 from tests.recipes import error
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

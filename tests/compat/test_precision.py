@@ -9,7 +9,7 @@ from ddbm_compat.unet.network import UNet
 from ddbm_compat.unet.plain import PlainOps
 from sdb_benchmarks.speed.baselines import baseline
 from sdb_benchmarks.speed.benchmark import TOLERANCES
-from sdb_benchmarks.speed.layouts import seeded_weights
+from sdb_benchmarks.speed.networks import seeded_weights
 from tests.recipes import error
 
 CPU = torch.device("cpu")

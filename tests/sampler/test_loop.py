@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sdb_sampler as sdb
-from sdb_sampler.images.prepared import Batch
 from sdb_sampler.noise import Noise, content_key, distinct
-from sdb_sampler.runtime.devices import Batcher
+from sdb_sampler.problem import Problem
+from sdb_sampler.runtime.batching import Batcher
 from sdb_sampler.sharing import Run, count_calls, sample_all
 
 SOURCE = torch.rand(6, 3, 4, 4, generator=torch.Generator().manual_seed(0))
@@ -76,13 +76,13 @@ def test_shared_calls_are_made_once_and_change_nothing():
     plans = [sdb.make_plan(name, sdb.VP(), nfe) for name in ("sdb", "dbim", "ddbm") for nfe in (5, 8)]
     plans += [sdb.make_plan("sdb", sdb.VP(), 5, **options) for options in ({"eta": 0}, {"boot_noise": 0.1})]
     runs, calls = [Run(plan, seed) for seed in (0, 1) for plan in plans], []
-    batch = Batch(range(6), [], SOURCE, distinct(map(content_key, SOURCE)), (-1, 1), None, None)
 
     def counted(x, t, source):
         calls.append((t, x.numpy().tobytes()))
         return model(x, t, source)
 
-    for run, shared in zip(runs, sample_all(runs, counted, batch), strict=True):
+    problem = Problem(sdb.as_model(counted, sdb.VP()), SOURCE)
+    for run, shared in zip(runs, sample_all(runs, problem, distinct(map(content_key, SOURCE))), strict=True):
         assert torch.equal(shared, sdb.sample(run.plan, model, SOURCE, seed=run.seed, clamp=(-1, 1)))
     assert len(calls) == len(set(calls)) == count_calls(runs) < sum(run.plan.nfe for run in runs)
 
@@ -93,7 +93,7 @@ def test_batches_halve_when_memory_runs_out():
             raise torch.OutOfMemoryError
         return list(batch)
 
-    batcher = Batcher.of(None, 8)
+    batcher = Batcher(8)
     assert list(batcher.map(work, range(9), (4, 4))) == [[0, 1], [2, 3], [4, 5], [6, 7], [8]]
     with pytest.raises(sdb.InputError, match="does not fit"):
         list(batcher.map(lambda batch: work(range(9)), range(9), (4, 4)))

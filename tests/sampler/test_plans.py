@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 import sdb_sampler as sdb
 from sdb_sampler.bridges import BRIDGES
-from sdb_sampler.samplers import FOR_BRIDGES, FOR_DIFFUSION
+from sdb_sampler.samplers.registry import samplers_for
 
 ALL = [sdb.make_bridge(kind) for kind in BRIDGES]
 PAIRS = [
     (sampler, bridge)
     for bridge in ALL
-    for sampler in (FOR_BRIDGES if bridge.pinned else FOR_DIFFUSION)
+    for sampler in samplers_for(bridge)
     if (sampler, bridge.kind) != ("dbmsolver", "trigonometric")
 ]
 

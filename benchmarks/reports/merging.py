@@ -1,0 +1,40 @@
+"""Runs of one task become one column."""
+
+from collections.abc import Sequence
+
+from ..sweeps.grid import row_label
+from ..sweeps.results import Results
+from .tables import Record
+
+_SAME_TASK = ("task", "model", "data", "reference", "extractor", "samples", "seeds")
+
+
+def _place(row: Record) -> tuple[str, int | None]:
+    return row_label(row["sampler"], row["options"]), row["nfe"]
+
+
+def _joined(first: Results, second: Results) -> Results | None:
+    """Both runs as one, if they share their name, model, data, features and seeds, and no figure differs."""
+    names = [*_SAME_TASK, *({"afd"} & first.about.keys() & second.about.keys())]
+    if any(first.about.get(name) != second.about.get(name) for name in names):
+        return None
+    rows = {_place(row): row for row in first.rows}
+    for row in second.rows:
+        known = rows.get(_place(row), {})
+        if any(known[name] != row[name] for name in known.keys() & row.keys()):
+            return None
+        rows[_place(row)] = known | row
+    return Results(first.about | second.about, list(rows.values()))
+
+
+def merge(sweeps: Sequence[Results]) -> list[Results]:
+    """The sweeps, with each joined to the first earlier one that it can share a column with."""
+    merged: list[Results] = []
+    for sweep in sweeps:
+        for number, earlier in enumerate(merged):
+            if joined := _joined(earlier, sweep):
+                merged[number] = joined
+                break
+        else:
+            merged.append(sweep)
+    return merged

@@ -1,0 +1,1 @@
+"""The Triton kernels and CUDA graphs of the fused path."""

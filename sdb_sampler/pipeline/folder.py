@@ -1,0 +1,196 @@
+"""Samples a collection of images into a folder: what `sdb-sample` does."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import asdict
+from importlib.metadata import version
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..denoisers import Denoiser
+from ..errors import require
+from ..images.archives import write_archive
+from ..images.codec import read_image
+from ..images.in_memory import Images, as_collection
+from ..images.outputs import RECORD_FILE, REPORT_FOLDER
+from ..images.pixels import ImageFormat
+from ..limits import MAX_REPLICATES
+from ..loop import Frame
+from ..noise import Noise
+from ..plan import Plan
+from ..runtime.files import StrPath, alternatives, unused, write_bytes
+from ..runtime.hashes import digest
+from ..runtime.json_files import write_json
+from ..runtime.memory import needing_memory
+from ..runtime.processes import ALONE, Processes
+from ..runtime.progress import Announce, bar, silent
+from ..runtime.store import Store
+from ..runtime.threads import threaded_map
+from ..sharing import Run
+from ..values import whole
+from ..wrapping import model_of
+from .generation import Generator, decoded_for, format_for
+from .identity import Identity
+from .output import ARCHIVE_FILE, PLAN_FILE, SHEET_FILE, TRAJECTORY_FILE, OutputFolder
+from .sheets import COLUMNS, input_rows, sheet, shown_calls, trajectory_sheet
+
+RECORD_FORMAT = 1
+_DEFAULT_OUT = Path("samples")
+_SHEET_SAMPLES = 8
+_TRAJECTORIES = 4
+_WAITING_PIXELS = 256 * 64 * 64  # Of samples that wait to be written while the next are made.
+
+
+class _Job:
+    """The runs of one plan over a data set, and the files that they make."""
+
+    def __init__(self, generator: Generator, plan: Plan, seed: int, samples: int) -> None:
+        self.generator = generator
+        self.data = generator.data
+        self.plan = plan
+        self.runs = [Run(plan, seed, replicate) for replicate in range(samples)]
+        self.identity = Identity(generator.model, self.data)
+
+    def file(self, run: Run, index: int) -> str:
+        """A sample's path below the output folder."""
+        return f"sample_{run.replicate + 1}/" * (len(self.runs) > 1) + self.data.file_names[index]
+
+    def model_name(self, out: Path, *, keep: bool = False) -> str:
+        return self.identity.name(self.plan.times, Store(out / REPORT_FOLDER / "probe"), keep=keep)
+
+    def folder(self, out: Path, model_name: str) -> OutputFolder:
+        images = [self.data.content_of([index])[:16] for index in range(len(self.data))]
+        keys: dict[str, str] = {}
+        for run in self.runs:
+            maker = digest([model_name, self.plan.fingerprint, run.seed, run.replicate])[:16]
+            keys |= {self.file(run, index): maker + image for index, image in enumerate(images)}
+        return OutputFolder(out, keys)
+
+    def default_out(self) -> Path:
+        """Where this job was stopped, or else a folder that does not exist yet."""
+        for out in takewhile(Path.exists, alternatives(_DEFAULT_OUT)):
+            if not (out / RECORD_FILE).exists() and self.folder(out, self.model_name(out)).holds_this_job():
+                return out
+        return unused(_DEFAULT_OUT)
+
+    def _missing(self, finished: set[str]) -> Iterator[tuple[str, np.ndarray]]:
+        def unfinished(indices: range) -> list[Run]:
+            return [run for run in self.runs if any(self.file(run, index) not in finished for index in indices)]
+
+        for chunk in self.data.own_chunks:
+            for made in self.generator(chunk, unfinished):
+                names = [self.file(made.run, index) for index in made.batch.indices]
+                yield from (each for each in zip(names, made.pixels(), strict=True) if each[0] not in finished)
+
+    def write_samples(self, folder: OutputFolder, finished: set[str], progress: bool) -> None:
+        own = (self.file(run, index) for chunk in self.data.own_chunks for index in chunk for run in self.runs)
+        total = sum(name not in finished for name in own)
+        waiting = max(_WAITING_PIXELS // math.prod(self.data.summaries[0].size), 16)
+        with folder.writing(self.data.processes.rank) as write:
+            written = threaded_map(lambda sample: write(*sample), self._missing(finished), waiting)
+            deque(bar("Sampling", progress, written, total, unit="image"), maxlen=0)
+
+    def contact_sheet(self, out: Path) -> bytes:
+        """Made from the files, since an earlier run may have written some."""
+        image_format = self.data.image_format
+        inputs = input_rows(self.data)
+        rows = {"source": inputs.pop("source")} if "source" in inputs else {}
+        for run in self.runs[:_SHEET_SAMPLES]:
+            label = f"sample {run.replicate + 1}" if len(self.runs) > 1 else "sample"
+            files = [out / self.file(run, index) for index in self.data.chunks[0][:COLUMNS]]
+            rows[label] = [image_format.to_tensor(read_image(file).pixels) for file in files]
+        return sheet(rows | inputs, image_format)
+
+    def trajectories(self) -> bytes:
+        first, _ = next(self.data.alike(self.data.chunks[0]))
+        batch = self.data.batch(first[:_TRAJECTORIES])
+        problem = self.generator.problem(batch)
+        frames = problem.frames(self.plan, Noise(problem.source, batch.keys, self.runs[0].seed))
+        shown = shown_calls(self.plan.nfe)
+        pictures = [
+            Frame(frame.time, *map(problem.picture, frame[1:])) for call, frame in enumerate(frames) if call in shown
+        ]
+        return trajectory_sheet(pictures, self.data.image_format)
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "format": RECORD_FORMAT,
+            "version": version("sdb-sampler"),
+            "sampler": self.plan.sampler,
+            "options": self.plan.options,
+            "nfe_used": self.plan.nfe,
+            "seed": self.runs[0].seed,
+            "samples": len(self.runs),
+            "model": self.identity.record,
+            "input": self.data.description,
+            "image_format": asdict(self.data.image_format),
+        }
+
+    def write_reports(self, folder: OutputFolder, *, trajectories: bool, archive: bool) -> None:
+        out = folder.path
+        folder.tidy_journal()
+        write_bytes(out / SHEET_FILE, self.contact_sheet(out))
+        if trajectories:
+            write_bytes(out / TRAJECTORY_FILE, self.trajectories())
+        if archive:
+            images = threaded_map(lambda name: read_image(out / name).pixels, folder.keys)
+            write_archive(out / ARCHIVE_FILE, images, [name.rpartition(".")[0] for name in folder.keys])
+        self.plan.save(out / PLAN_FILE)
+        write_json(out / RECORD_FILE, self.record())  # Last, as it marks the job as finished.
+
+
+@needing_memory("sample these images")
+def sample_to_folder(
+    plan: Plan,
+    model: Denoiser,
+    images: Images,
+    out: StrPath | None,
+    *,
+    form: ImageFormat | None = None,
+    seed: int = 0,
+    samples: int = 1,
+    batch_size: int | None = None,
+    draw_trajectory: bool = False,
+    npz: bool = False,
+    overwrite: bool = False,
+    distributed: bool = False,
+    progress: bool = False,
+    announce: Announce = silent,
+) -> list[Path]:
+    """Writes `samples` images for each input, and reports under `out/_report`. Returns the images' paths.
+
+    The same call after a stop finishes the rest. With no `out` it goes on in, or starts, `samples`, `samples-2`, …
+    `form` gives a size or a value range other than the model's. With `distributed`, the processes that torchrun
+    started share the work, and all must make this call. `announce` is told how the images were read.
+    """
+    model = model_of(model, plan.bridge)
+    plan = plan.on(model.bridge)
+    seed = whole(seed, "the seed")
+    samples = whole(samples, "samples")
+    require(1 <= samples <= MAX_REPLICATES, f"samples must be from 1 to {MAX_REPLICATES:,}, not {samples}")
+    identical = f"this {plan.sampler} plan adds no noise, so the {samples} samples of an input would be identical"
+    require(samples == 1 or plan.is_random, identical)
+    images = as_collection(images, format_for(model, form).pixel_range)
+    processes = Processes.join() if distributed else ALONE
+
+    with decoded_for(model, images, form, processes, progress=progress) as data:
+        if npz:
+            data.require_alike("an .npz file")
+        announce(f"Input: {data.description}")
+        job = _Job(Generator(model, data, batch_size), plan, seed, samples)
+        processes.require_same(job.identity.record)
+        path = processes.lead(job.default_out) if out is None else Path(out)
+        with processes.holding(path / REPORT_FOLDER):
+            folder = job.folder(path, processes.lead(lambda: job.model_name(path)))
+            finished = processes.lead(lambda: folder.claim(plan, images.files, overwrite))
+            processes.lead(lambda: job.model_name(path, keep=True))
+            job.write_samples(folder, finished, progress and processes.leads)
+            processes.wait()
+            processes.lead(lambda: job.write_reports(folder, trajectories=draw_trajectory, archive=npz))
+    reused = f" ({len(finished):,} were finished already)" * bool(finished)
+    announce(f"Wrote {len(folder.keys):,} samples to {path}{reused}, and their reports to {path / REPORT_FOLDER}")
+    return [path / name for name in folder.keys]
