@@ -26,7 +26,7 @@ metric_flags = flags.group(
         "--metrics",
         type=flags.ListOf(click.Choice([*METRICS, "fid"], case_sensitive=False)),
         metavar="NAME,...",
-        help=f"Beside the Fréchet distance: {', '.join(list(METRICS)[1:])}.",
+        help=f"Beside the score: {', '.join(list(METRICS)[1:])}.",
     ),
     click.option("--lpips-weights", type=flags.PATH, help="VGG-16's weights.  [default: from Hugging Face]"),
 )

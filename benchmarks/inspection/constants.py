@@ -1,15 +1,18 @@
 """Checks a recipe's constants, by looking for others nearby that denoise better."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from itertools import product
 from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
 
 from sdb_sampler.bridges import constants_of
 
-_FACTORS = ("beta_d", "beta_min", "T", "gamma_max", "beta_max", "sigma_data")  # These move by multiples.
-_OFFSETS = {"cov": 0.1, "boot_noise": 0.4}  # These move by at most so much at a time.
-_STEPS = (1, 0.5, 0.25, 0.125)
-_MOST_TRIALS = 120
+_FACTORS = ("beta_d", "beta_min", "T", "gamma_max", "beta_max", "sigma_data")  # These move in octaves,
+_OFFSETS = {"cov": 0.125, "boot_noise": 0.4}  # and these by so much a step.
+_MOST_STEPS = 5
+_MOST_TRIALS = 80
 
 
 def free_constants(values: Mapping[str, Any], fixed: Mapping[str, Any]) -> list[str]:
@@ -22,27 +25,26 @@ def free_constants(values: Mapping[str, Any], fixed: Mapping[str, Any]) -> list[
     return [name for name in names if name not in fixed]
 
 
-def _moved(values: Mapping[str, Any], name: str, step: float) -> dict[str, Any]:
-    value = values[name] * 2**step if name in _FACTORS else max(values[name] + step * _OFFSETS[name], 0)
-    return {**values, name: float(f"{value:.3g}")}
-
-
 def search_constants(
     values: Mapping[str, Any], names: Sequence[str], error_of: Callable[[Mapping[str, Any]], float]
 ) -> tuple[dict[str, Any], float]:
-    """The best settings found by moving one constant at a time, in ever smaller steps, with their error."""
-    best = dict(values)
-    least = error_of(best)
-    trials = 0
-    for size in _STEPS:
-        improved = True
-        while improved and trials < _MOST_TRIALS:
-            improved = False
-            for name, step in product(names, (size, -size)):
-                moved = _moved(best, name, step)
-                trials += 1
-                if (error := error_of(moved)) < 0.995 * least:
-                    best = moved
-                    least = error
-                    improved = True
-    return best, least
+    """The best settings found near `values`, with their error.
+
+    One constant can make up for another, so they are moved together, along a quadratic model of the error.
+    """
+    tried = [(dict(values), error_of(values))]
+
+    def log_error(steps: np.ndarray) -> float:
+        moved = dict(values)
+        for name, step in zip(names, steps, strict=True):
+            value = values[name] * 2**step if name in _FACTORS else values[name] + step * _OFFSETS[name]
+            moved[name] = float(f"{round(value, 6):.3g}")
+        tried.append((moved, error_of(moved)))
+        return math.log(min(tried[-1][1], 30 * tried[0][1]))  # Impossible settings must not swamp the model.
+
+    if names:
+        lowest = [-_MOST_STEPS if name in _FACTORS else min(-values[name] / _OFFSETS[name], 0) for name in names]
+        options = {"maxfev": _MOST_TRIALS, "initial_tr_radius": 0.5, "final_tr_radius": 0.03}
+        bounds = [(low, _MOST_STEPS) for low in lowest]
+        minimize(log_error, np.zeros(len(names)), method="COBYQA", bounds=bounds, options=options)
+    return min(tried, key=lambda trial: trial[1])

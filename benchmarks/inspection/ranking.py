@@ -25,6 +25,7 @@ from .denoising import denoising_error
 from .recipes import Values, attentions, trainings
 
 MARGIN = 1.1  # A setting is called when every other value gives at least this many times the error.
+_CONSTANTS_MARGIN = 1.05  # Other constants that do this much better show the recipe's to be wrong.
 _ATTENTION = ("attention_order", "head_width")
 
 
@@ -129,8 +130,8 @@ class _Tester:
 
     def error_without_network(self, values: Mapping[str, Any]) -> float:
         model = self.model(values)
-        model.network = _Silent(model.network)
-        return denoising_error(model, self._data)
+        silent = ddbm_compat.Model(_Silent(model.network), model.settings, model.origin, model.device, model.precision)
+        return denoising_error(silent, self._data)
 
 
 def _misfit(tester: _Tester, checkpoint: Checkpoint, best: Candidate, fixed: Mapping[str, Any]) -> str | None:
@@ -141,7 +142,7 @@ def _misfit(tester: _Tester, checkpoint: Checkpoint, best: Candidate, fixed: Map
     settings = resolve(checkpoint, best.values).values
     names = free_constants(settings, fixed)
     found, error = search_constants(settings, names, tester.error)
-    if best.error < MARGIN * error:
+    if best.error < _CONSTANTS_MARGIN * error:
         return None
     moved = ", ".join(f"{name} {found[name]:g}" for name in names if found[name] != settings[name])
     nearer = f"{settings['bridge']} with {moved}"

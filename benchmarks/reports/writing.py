@@ -1,12 +1,14 @@
 """Writes the tables and plots of one or more sweeps, and keeps any that they replace."""
 
+import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from sdb_sampler.errors import require
+from sdb_sampler.errors import InputError, require
 from sdb_sampler.images.outputs import SWEEP_PICTURES
 from sdb_sampler.runtime.files import StrPath, unused, write_bytes
-from sdb_sampler.runtime.json_files import to_json
+from sdb_sampler.runtime.json_files import read_json, to_json
 from sdb_sampler.runtime.locks import exclusive
 
 from ..sweeps.results import RESULTS_FILE, Results
@@ -14,6 +16,14 @@ from .merging import merge
 from .plots import plots
 from .tables import Table
 from .text import to_csv, to_latex, to_markdown
+
+
+def _differs(path: Path, content: bytes) -> bool:
+    """JSON is compared by its values, whose order means nothing."""
+    if path.suffix == ".json":
+        with suppress(InputError):
+            return read_json(path) != json.loads(content)
+    return path.read_bytes() != content
 
 
 def write_reports(sweeps: Sequence[Results], out: Path, pictures: Mapping[str, bytes] | None = None) -> Path | None:
@@ -26,7 +36,7 @@ def write_reports(sweeps: Sequence[Results], out: Path, pictures: Mapping[str, b
     files = texts | plots(table) | dict(pictures or {})
     present = [name for name in dict.fromkeys([*texts, RESULTS_FILE, *SWEEP_PICTURES]) if (out / name).exists()]
     earlier = None
-    if any(name in texts and (out / name).read_bytes() != texts[name] for name in present):
+    if any(name in texts and _differs(out / name, texts[name]) for name in present):
         earlier = unused(out / "earlier")
         earlier.mkdir()
         for name in present:

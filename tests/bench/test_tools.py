@@ -1,12 +1,14 @@
 """`sdb-bench inspect`, `prepare-diode` and `speed`."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import ddbm_compat
 import sdb_sampler as sdb
@@ -15,6 +17,7 @@ from ddbm_compat.settings import Settings
 from sdb_benchmarks.inspection.ranking import Candidate, Ranking
 from sdb_benchmarks.speed.networks import operations
 from tests.helpers import bag, pixels_of, refuse, run, save, write_pairs
+from tests.recipes import weights_of
 
 
 def test_inspect_finds_the_settings_of_a_nameless_file():
@@ -63,3 +66,36 @@ def test_speed_writes_a_checked_table():
     assert rows[["variant", "batch"]].to_numpy().tolist() == [["dbim", 1], ["dbim", 2], ["fp32", 1], ["fp32", 2]]
     assert rows.best.sum() == 2 and rows.error.max() < 1e-4
     assert rows.vs_dbim.tolist() == pytest.approx((rows.calls_per_s / np.tile(rows.calls_per_s[:2], 2)).tolist())
+
+
+def test_inspect_keeps_what_it_was_given_and_varies_the_head_width():
+    shutil.copy(DEMO, "weights.pt")
+    Path("given.json").write_text('{"bridge": "vp", "source": "outlines", "t_min": 0.001}')
+    options = "--settings given.json --set size=32 --set sigma_data=0.5"
+    assert "head_width=32" in run(
+        f"sdb-bench inspect --ckpt weights.pt --data {write_pairs('pairs', 2, 32)} {options} --write"
+    )
+    written = json.loads(Path("weights.sdb.json").read_text())
+    assert {
+        "source": "outlines",
+        "t_min": 0.001,
+        "size": 32,
+        "sigma_data": 0.5,
+        "head_width": 64,
+    }.items() <= written.items()
+
+
+def test_inspect_names_no_recipe_whose_constants_are_wrong(monkeypatch):
+    shutil.copy(DEMO, "weights.pt")
+    monkeypatch.setattr(
+        "sdb_benchmarks.inspection.recipes._TRAINING", [{"bridge": "vp", "beta_d": 4.0, "scalings": "ddbm"}]
+    )
+    message = refuse(f"sdb-bench inspect --ckpt weights.pt --data {write_pairs('pairs', 2, 32)} --write")
+    assert "nothing fits" in message
+    assert float(re.search(r"beta_d ([0-9.]+)", message)[1]) == pytest.approx(2, abs=0.5)
+    assert not Path("weights.sdb.json").exists()
+
+
+def test_inspect_says_that_nothing_fits_an_untrained_network():
+    torch.save(weights_of("tiny"), "weights.pt")
+    assert "nothing fits" in refuse(f"sdb-bench inspect --ckpt weights.pt --data {write_pairs('pairs', 2, 8)}")

@@ -62,6 +62,7 @@ def test_sources_alone_and_a_spent_budget(monkeypatch):
     text = run(f"{TUNE} --data sources --minutes 1e-9")
 
     assert "many-call run" in text and "time ran out" in text
+    assert "0 trials" in text and "NOT won" in text
     assert json.loads(Path("plan.json").read_text())["bridge"]["kind"] == "vp"
     with Dataset(judged[0], sdb.ImageFormat(size=(8, 8))) as aside:
         assert len(searched) == len(aside.keys) == 8 and not set(searched) & set(aside.keys)

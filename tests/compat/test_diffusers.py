@@ -58,3 +58,15 @@ def test_the_command_needs_no_input():
 def test_another_schedule_is_refused():
     folder = small_pipeline("pipeline", beta_schedule="squaredcos_cap_v2")
     assert "beta_schedule" in refuse(f"sdb-sample --ckpt {folder}")
+
+
+def test_the_record_follows_the_configuration_and_the_weights_are_the_models_own():
+    model = ddbm_compat.load(small_pipeline("pipeline"), precision="fp32")
+    x = torch.ones(1, 3, 8, 8)
+    before = model(x, 500, x)
+    config = Path("pipeline/unet/config.json")
+    config.write_text(config.read_text().replace('"silu"', '"relu"'))
+    assert ddbm_compat.load("pipeline", precision="fp32").record() != model.record()
+    with model.path.open("r+b") as file:
+        file.write(bytes(model.path.stat().st_size))
+    assert torch.equal(model(x, 500, x), before)

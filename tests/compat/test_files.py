@@ -1,5 +1,6 @@
 """The files that people hold, and the evidence for their settings."""
 
+import hashlib
 import json
 import os
 from pathlib import Path
@@ -199,3 +200,28 @@ def test_weights_that_are_not_finite_give_an_error_and_no_picture(precision):
     path = saved("vp.pt", TINY | {"input_blocks.0.0.bias": torch.full((64,), torch.nan)})
     assert "not finite" in refuse(f"sdb-sample --ckpt {path} --size 8 --limit 1 --precision {precision} --out out")
     assert not list(Path("out").glob("*.png"))
+
+
+@pytest.mark.parametrize("name", ["vp.pt", "vp.safetensors"])
+def test_a_model_outlives_its_file_being_rewritten_in_place(name):
+    (save_file if name.endswith("safetensors") else torch.save)(TINY, name)
+    content = Path(name).read_bytes()
+    model = ddbm_compat.load(name, precision="fp32")
+    with Path(name).open("r+b") as file:
+        file.write(bytes(len(content)))
+    x, source = inputs_of("tiny")
+    assert error(model(x, 0.4, source)[0], OUTPUTS["denoiser/vp"][1]) < 1e-4
+    assert model.record()["weights_sha256"] == hashlib.sha256(content).hexdigest()
+
+
+def test_a_file_that_changes_while_it_is_read_is_refused(monkeypatch):
+    load = torch.load
+
+    def load_then_append(path, *arguments, **options):
+        content = load(path, *arguments, **options)
+        with path.open("ab") as file:
+            file.write(b"more")
+        return content
+
+    monkeypatch.setattr(torch, "load", load_then_append)
+    assert "changed while it was being read" in refuse(f"sdb-sample --ckpt {saved('vp.pt')}")
