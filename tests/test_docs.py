@@ -3,10 +3,12 @@
 import re
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
-import sdb_sampler as sdb
-from sdb_sampler.samplers.budget import Budget
+import sdb_benchmarks as bench
+from tests.helpers import bag, pixels_of, run, save, sketch, write_pairs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,8 +31,26 @@ def test_api():
     assert run_examples("docs/api.md")["results"].about["metric"] == "FD-random"
 
 
-def test_the_sampler_in_the_architecture_page():
-    assert len(run_examples("docs/architecture.md")["boot_and_jump"](sdb.VP(), Budget(sdb.VP(), 5))) == 5
+def test_the_page_on_extending(monkeypatch):
+    text = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    for name, code in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", text, re.DOTALL):
+        assert len(code.splitlines()) < 40
+        Path(name).write_text(code, encoding="utf-8")
+    monkeypatch.syspath_prepend(Path.cwd())
+    write_pairs("pairs", 4, 32)
+    for index in range(4):
+        save(f"gan_pictures/{index}.png", bag(index, (32, 32)))
+
+    for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
+        for line in block.replace("\\\n", "").splitlines():
+            run(line)
+    run_examples("docs/extending.md")
+
+    table = pd.read_csv("runs/mine/table2.csv")
+    assert table.sampler.tolist() == ["corrected", "corrected", "dbim", "gan"]
+    assert table["NFE 1"][3] < 0.01 < table["NFE 9"].min()
+    assert len(bench.Results.load("runs/latent").rows) == 6
+    assert 1 < np.abs(pixels_of("latent_samples/0_AB.png").astype(int) - sketch(0, (32, 32))).mean() < 13
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
