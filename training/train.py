@@ -7,19 +7,23 @@ The objective is Eq. 14 of the SDB paper, with the scalings and weight of Eqs. 9
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 from tqdm import trange
 
+from ddbm_compat.precision import pick_precision
 from ddbm_compat.settings import settings_path, write_settings
 from ddbm_compat.unet.architecture import Architecture
 from ddbm_compat.unet.network import UNet
 from ddbm_compat.unet.plain import PlainOps
-from sdb_sampler import ImageFormat, find_images
+from sdb_sampler import ImageFormat, find_images, keep_freed_memory
 from sdb_sampler.bridges import BRIDGES, VE, make_bridge
 from sdb_sampler.cli.flags import ListOf
 from sdb_sampler.images.sketches import draw_pair
@@ -28,6 +32,14 @@ from sdb_sampler.scalings import Scalings
 TRAINING_SERIES = 1  # The commands draw series 0, so they never meet a training pair.
 DRAWN_PAIRS = 10_000
 ZERO_AT_START = ("out_layers.3.weight", "proj_out.weight", "out.2.weight")
+
+
+class InFloat32(TorchFunctionMode):
+    """Keeps Muon's products in float32. A CPU without bfloat16 emulates that type ten times more slowly."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        return result.float() if isinstance(result, Tensor) and result.dtype == torch.bfloat16 else result
 
 
 def initial_weights(architecture: Architecture, device: torch.device) -> dict[str, Tensor]:
@@ -79,7 +91,8 @@ def train(
         unet = UNet({k: w.view(shapes[k]) for k, w in weights.items()}, architecture, ops, device=device)
         return (unet(inputs, unet.condition(c_noise)) - wanted).square().mean()
 
-    ops = PlainOps(torch.bfloat16)
+    narrow = pick_precision("auto", device) != "fp32"
+    ops = PlainOps(torch.bfloat16 if narrow else torch.float32)
     step_loss: Callable[..., Tensor] = torch.compile(loss) if compiled else loss
     hidden = [key for key, shape in shapes.items() if len(shape) == 4 and min(shape[:2]) >= 32]
     optimisers = [
@@ -98,7 +111,8 @@ def train(
         value.backward()
         torch.nn.utils.clip_grad_norm_(weights.values(), 1.0)
         for optimiser, schedule in zip(optimisers, schedules, strict=True):
-            optimiser.step()
+            with nullcontext() if narrow else InFloat32():
+                optimiser.step()
             optimiser.zero_grad()
             schedule.step()
         rate = max(0.01, 1 / (step + 1))
@@ -144,6 +158,7 @@ def main(
         raise click.ClickException(f"{out} exists already")
     out.parent.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(seed)
+    keep_freed_memory()
     scalings = Scalings(make_bridge(kind, **dict(constants)), cov=cov, boot_noise=boot_noise)
     architecture = Architecture(widths[0], tuple(widths), depth=1, attention=(len(widths) - 1,))
     torch.save(train(scalings, architecture, read_pairs(data, size, pairs), steps, batch_size, compiled), out)
