@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .sweeps.outside import Outside
     from .sweeps.results import Results
     from .sweeps.sweep import Sweep
-    from .tuning.search import tune
+    from .tuning.tune import tune
 else:
     __getattr__, __dir__ = exports(
         __name__,
@@ -24,7 +24,7 @@ else:
             "load_extractor": "metrics.features",
             "make_grid": "sweeps.grid",
             "score": "scoring",
-            "tune": "tuning.search",
+            "tune": "tuning.tune",
         },
     )
 

@@ -44,6 +44,18 @@ def _mirror_pad(x: Tensor, stride: int) -> Tensor:
     return x
 
 
+def _rescale_gradients(inputs: Tensor, output: Tensor) -> None:
+    """Sends each image's gradient through the network at about unit size, where float16 can hold it."""
+    sizes = []
+
+    def enter(gradient: Tensor) -> Tensor:
+        sizes.append(gradient.abs().amax((1, 2, 3), keepdim=True).clamp_min(1e-30))
+        return gradient / sizes[-1]
+
+    output.register_hook(enter)
+    inputs.register_hook(lambda gradient: gradient * sizes.pop())
+
+
 class Origin(NamedTuple):
     """Where a network came from: its file, and hashes of all that was read, by the names that records give them."""
 
@@ -77,7 +89,8 @@ class Model(denoisers.Model):
         self.device = device
         self.precision = precision
         self.scalings = settings.scalings
-        training = Training(self.scalings.boot_noise, settings.values.get("ot_ode", False), sampler_options or {})
+        ot_ode = settings.values.get("ot_ode", False)
+        training = Training(self.scalings.boot_noise, ot_ode, sampler_options or {}, settings.size)
         self.bridge = self.scalings.bridge.trained(training)
         self.image_format = ImageFormat(network.channels, settings.size, settings["pixel_range"])
         self._as_loaded = (network, self.scalings, None)
@@ -92,7 +105,10 @@ class Model(denoisers.Model):
         require(network.differentiable or not gradients, "gradients need fp32, fp16 or bf16, without the fused path")
 
         def padded(inputs: Tensor, c_noise: float) -> Tensor:
-            output = network(_mirror_pad(inputs, network.stride), c_noise, labels)
+            inputs = _mirror_pad(inputs, network.stride)
+            output = network(inputs, c_noise, labels)
+            if gradients and self.precision == "fp16":
+                _rescale_gradients(inputs, output)
             return output[:, :, : x.shape[2], : x.shape[3]]
 
         with exact_and_repeatable(self.device), torch.set_grad_enabled(gradients):

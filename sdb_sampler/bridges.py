@@ -20,6 +20,7 @@ class Training(NamedTuple):
     boot_noise: float = 0.0
     ot_ode: bool = False  # Whether it was trained with no noise in x_t.
     sampler_options: Mapping[str, Mapping[str, Any]] = {}  # What each sampler's authors use on it.
+    size: tuple[int, int] | None = None  # Of its images.
 
 
 class Coefficients(NamedTuple):

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .denoisers import Denoiser
+from .errors import require
 from .plan import Plan, Weights
 
 
@@ -31,10 +33,20 @@ def _combine(weights: Weights, like: Tensor, **tensors: Tensor) -> Tensor:
     return total
 
 
+def stretched(mean_image: Tensor, like: Tensor) -> Tensor:
+    """A (channels, height, width) mean image at the size of the batch `like`."""
+    fits = like.dim() == 4 and like.shape[1] == len(mean_image)
+    require(fits, f"the plan was tuned on images of {len(mean_image)} channels, and these are {tuple(like.shape)}")
+    return F.interpolate(mean_image.to(like)[None], like.shape[2:], mode="bilinear")
+
+
 def run(plan: Plan, denoise: Denoiser, source: Tensor, noise: Callable[[int], Tensor]) -> Iterator[Frame]:
     """A frame for each call. The network sees the clean `source`; the updates use the anchor, with its boot noise."""
     anchor = source + plan.boot_noise * noise(0) if plan.boot_noise else source
-    state = anchor if plan.start == Weights(anchor=1) else _combine(plan.start, source, anchor=anchor, noise=noise(0))
+    fixed = {"anchor": anchor}
+    if plan.mean_image:
+        fixed["mean"] = stretched(torch.tensor(plan.mean_image, dtype=torch.float64), source)
+    state = anchor if plan.start == Weights(anchor=1) else _combine(plan.start, source, **fixed, noise=noise(0))
     known = dict.fromkeys(("state", "estimate", "previous_estimate"), source)
     for call, row in enumerate(plan.rows, 1):
         known = {
@@ -45,5 +57,5 @@ def run(plan: Plan, denoise: Denoiser, source: Tensor, noise: Callable[[int], Te
             "earlier_estimate": known["previous_estimate"],
         }
         fresh = {"noise": noise(call)} if row.weights.noise else {}
-        state = _combine(row.weights, source, anchor=anchor, **known, **fresh)
+        state = _combine(row.weights, source, **fixed, **known, **fresh)
         yield Frame(row.time, known["state"], known["estimate"], state)

@@ -1,8 +1,11 @@
 """A plan: a sampler written out as a table, with one row for each denoiser call."""
 
+import copy
 import math
+from collections.abc import Callable
 from dataclasses import asdict, astuple, dataclass, field, fields, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +16,8 @@ from .runtime.files import StrPath
 from .runtime.hashes import digest
 from .runtime.json_files import check_format, read_json, write_json
 
-FORMAT = 1
+FORMAT = 2  # Adds the mean image. A plan without one is still written in format 1.
+Planes = tuple[tuple[tuple[float, ...], ...], ...]  # (channels, height, width)
 _FROM_MODEL = "boot_noise_from_model"
 
 
@@ -26,7 +30,8 @@ class Weights:
     """A weighted sum of the tensors that the loop keeps. These add, subtract and scale like vectors.
 
     `state` is what this call saw and `estimate` what it returned; `previous_` and `earlier_` reach one and two calls
-    back. `anchor` is the source plus any boot noise, and `noise` is a fresh standard normal draw.
+    back. `anchor` is the source plus any boot noise, and `noise` is a fresh standard normal draw. `mean` is the
+    plan's mean image.
     """
 
     state: float = 0.0
@@ -36,6 +41,7 @@ class Weights:
     earlier_estimate: float = 0.0
     anchor: float = 0.0
     noise: float = 0.0
+    mean: float = 0.0
 
     def __add__(self, other: "Weights") -> "Weights":
         return Weights(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
@@ -63,6 +69,7 @@ class Weights:
             previous_estimate=self.estimate,
             earlier_estimate=self.previous_estimate,
             anchor=self.anchor,
+            mean=self.mean,
         )
 
     def terms(self) -> dict[str, float]:
@@ -83,6 +90,7 @@ class Plan:
     """A sampler written out for one bridge: a table with a row for each denoiser call, which `sample` runs.
 
     The anchor is the source plus `boot_noise`·z, and `start` forms the first state from the anchor and the same z.
+    `mean_image`, which a tuned plan may have, is a small picture that is stretched to the source's size.
     `sampler` and `options` say where the table came from, and do not change what it does.
     """
 
@@ -92,12 +100,17 @@ class Plan:
     start: Weights = field(default=Weights(anchor=1))
     boot_noise: float = field(default=Unchosen(0))
     options: dict[str, Any] = field(default_factory=dict, compare=False)
+    mean_image: Planes | None = field(default=None, repr=False)
+    _remake: Callable[[tuple[int, int]], "Plan"] | None = field(default=None, init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rows", tuple(self.rows))
         require(all(isinstance(row, Row) for row in self.rows), "a plan's rows must each be an sdb_sampler.Row")
         require(1 <= self.nfe <= MAX_NFE, f"a plan has 1 to {MAX_NFE:,} calls, not {self.nfe}")
-        require(self.start.terms().keys() <= {"anchor", "noise"}, "a plan starts from the anchor and noise alone")
+        require(
+            self.start.terms().keys() <= {"anchor", "noise", "mean"}, "a plan cannot start from a state or an estimate"
+        )
+        self._check_mean_image()
         require(all(map(math.isfinite, (*astuple(self.start), self.boot_noise))), "a plan's start must be finite")
         for call, row in enumerate(self.rows):
             where = f"call {call + 1} of the plan"
@@ -106,6 +119,16 @@ class Plan:
             require(all(map(math.isfinite, vars(weights).values())), f"{where} has a weight that is not finite")
             reach = 2 if weights.earlier_estimate else bool(weights.previous_state or weights.previous_estimate)
             require(reach <= call, f"{where} uses a call from before the first")
+
+    def _check_mean_image(self) -> None:
+        if self.mean_image is None:
+            require(not (self.start.mean or any(row.weights.mean for row in self.rows)), "the plan has no mean image")
+            return
+        planes = tuple(tuple(tuple(map(float, line)) for line in plane) for plane in self.mean_image)
+        lines = [line for plane in planes for line in plane]
+        even = len(set(map(len, planes))) == len(set(map(len, lines))) == 1 and lines[0]
+        require(even and all(map(math.isfinite, chain(*lines))), "a mean image is (channels, height, width) numbers")
+        object.__setattr__(self, "mean_image", planes)
 
     @property
     def nfe(self) -> int:
@@ -126,7 +149,7 @@ class Plan:
     def fingerprint(self) -> str:
         """Equal for plans that do the same, whatever they are called."""
         stored = self.to_dict()
-        return digest({key: stored[key] for key in ("format", "bridge", "boot_noise", "start", "rows")})
+        return digest({key: value for key, value in stored.items() if key not in ("sampler", "options", _FROM_MODEL)})
 
     def __hash__(self) -> int:
         return hash(self.fingerprint)
@@ -144,12 +167,26 @@ class Plan:
         if not isinstance(self.boot_noise, Unchosen) or self.boot_noise == training.boot_noise:
             return self
         options = self.options | {"boot_noise": training.boot_noise}
-        return replace(self, boot_noise=Unchosen(training.boot_noise), options=options)
+        return replace(self, boot_noise=Unchosen(training.boot_noise), options=options).remade_by(self._remake)
+
+    def remade_by(self, remake: Callable[[tuple[int, int]], "Plan"] | None) -> "Plan":
+        """An equal plan, which `for_size` replaces with what `remake` makes."""
+        plan = copy.copy(self)
+        object.__setattr__(plan, "_remake", remake)
+        return plan
+
+    def for_size(self, size: tuple[int, int]) -> "Plan":
+        """The plan as it runs on images of this (width, height). Most plans, and any from a file, stay as they are."""
+        if self._remake is None:
+            return self
+        remade = self._remake(size)
+        boot_noise = {name: value for name, value in self.options.items() if name == "boot_noise"}
+        return replace(remade, boot_noise=self.boot_noise, options=remade.options | boot_noise)
 
     def to_dict(self) -> dict[str, Any]:
         """The content of a plan file."""
         return {
-            "format": FORMAT,
+            "format": FORMAT if self.mean_image else 1,
             "sampler": self.sampler,
             "options": self.options,
             "bridge": self.bridge.to_dict(),
@@ -157,6 +194,7 @@ class Plan:
             **({_FROM_MODEL: True} if isinstance(self.boot_noise, Unchosen) else {}),
             "start": self.start.terms(),
             "rows": [{"time": float(row.time), **row.weights.terms()} for row in self.rows],
+            **({"mean_image": self.mean_image} if self.mean_image else {}),
         }
 
     def save(self, path: StrPath) -> None:
@@ -177,7 +215,8 @@ class Plan:
             bridge = make_bridge(**data["bridge"])
             boot_noise = (Unchosen if data.get(_FROM_MODEL) else float)(data["boot_noise"])
             options = dict(data.get("options", {}))
-            return cls(str(data["sampler"]), bridge, rows, weights(data["start"]), boot_noise, options)
+            start = weights(data["start"])
+            return cls(str(data["sampler"]), bridge, rows, start, boot_noise, options, data.get("mean_image"))
         except KeyError as error:
             raise InputError(f"{path} is not a plan: it lacks {error}") from None
         except (AttributeError, OverflowError, TypeError, ValueError) as error:

@@ -90,16 +90,23 @@ class Problem:
             estimate = estimate.clamp(*self._clamp) + 0 * estimate
         return estimate if self._mask is None else torch.lerp(source, estimate, self._mask)
 
+    def with_kept_pixels(self, state: Tensor) -> Tensor:
+        """`state`, with exactly the source where the mask is 0."""
+        return state if self._mask is None else torch.where(self._mask == 0, self.source, state)
+
+    def fit(self, plan: Plan) -> Plan:
+        """The plan as it runs on this model and these images."""
+        plan = plan.on(self._model.bridge)
+        return plan.for_size((self._shape[3], self._shape[2])) if len(self._shape) == 4 else plan
+
     def frames(self, plan: Plan, noise: Callable[[int], Tensor], denoise: Denoiser | None = None) -> Iterator[Frame]:
         """Runs `plan`. Some samplers end above t = 0, so the last state has its kept pixels put back."""
-        plan = plan.on(self._model.bridge)
+        plan = self.fit(plan)
 
         @self._grad_mode()
         def frames() -> Iterator[Frame]:
             for call, frame in enumerate(run(plan, denoise or self.denoise, self.source, noise), 1):
-                if call == plan.nfe and self._mask is not None:
-                    frame = frame._replace(result=torch.where(self._mask == 0, self.source, frame.result))
-                yield frame
+                yield frame._replace(result=self.with_kept_pixels(frame.result)) if call == plan.nfe else frame
 
         return frames()
 

@@ -29,7 +29,8 @@ def call_ids(runs: Sequence[Run]) -> list[list[int]]:
 
     ids = []
     for plan, *stream in runs:
-        state = number(plan.start, plan.boot_noise, tuple(stream) if plan.boot_noise or plan.start.noise else None)
+        starts_random = plan.boot_noise or plan.start.noise
+        state = number(plan.start, plan.boot_noise, plan.mean_image, tuple(stream) if starts_random else None)
         calls = []
         for row in plan.rows:
             calls.append(number(state, row.time))
@@ -43,28 +44,19 @@ def count_calls(runs: Sequence[Run]) -> int:
     return len({call for calls in call_ids(runs) for call in calls})
 
 
-def sample_all(
-    runs: Sequence[Run], problem: Problem, keys: Sequence[str], openings: dict[float, Tensor] | None = None
-) -> Iterator[Tensor]:
-    """Each run's samples, equal to what `sample` gives.
-
-    A call on the bare source is the same in any plan. `openings` keeps those, by time, for later runs on this batch.
-    """
+def sample_all(runs: Sequence[Run], problem: Problem, keys: Sequence[str]) -> Iterator[Tensor]:
+    """Each run's samples, equal to what `sample` gives."""
+    plans = {id(run.plan): run.plan for run in runs}
+    fitted = {place: problem.fit(plan) for place, plan in plans.items()}
+    runs = [run._replace(plan=fitted[id(run.plan)]) for run in runs]
     ids = call_ids(runs)
     uses = Counter(call for calls in ids for call in calls)
     kept: dict[int, Tensor] = {}
     noise = lru_cache(maxsize=1)(partial(Noise, problem.source, keys))
 
-    def denoise(x: Tensor, t: float, source: Tensor) -> Tensor:
-        if openings is None or x is not source:
-            return problem.denoise(x, t, source)
-        if t not in openings:
-            openings[t] = problem.denoise(x, t, source)
-        return openings[t]
-
     def shared(calls: Iterator[int], x: Tensor, t: float, source: Tensor) -> Tensor:
         call = next(calls)
-        estimate = kept.pop(call) if call in kept else denoise(x, t, source)
+        estimate = kept.pop(call) if call in kept else problem.denoise(x, t, source)
         uses[call] -= 1
         if uses[call]:
             kept[call] = estimate

@@ -202,10 +202,13 @@ def as_model(
 
     given: dict[str, Any] = {"channels": channels, "size": size, "pixel_range": pixel_range}
     inherited = WrappedModel(denoiser, bridge).image_format
+    image_format = replace(inherited, **{field: value for field, value in given.items() if value is not None})
+    if size is not None:
+        bridge = bridge.trained((bridge.training or Training())._replace(size=image_format.size))
     return WrappedModel(
         denoiser,
         bridge,
-        replace(inherited, **{field: value for field, value in given.items() if value is not None}),
+        image_format,
         name=name,
         device=None if device is None else pick_device(device),
         batch_size=batch_size,

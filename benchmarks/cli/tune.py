@@ -21,30 +21,32 @@ _IMAGES = 192
 @click.option("--data", type=PATH, help=f"Pairs, or sources alone; the first {_IMAGES}, unless --limit says otherwise.")
 @click.option("--nfe", type=int, default=4, show_default=True, help="The calls that the plan may spend.")
 @click.option("--out", type=PATH, default="plan.json", show_default=True, help="Run again to resume.")
-@click.option("--minutes", default=5.0, show_default=True, help="For the search; judging the plan comes after.")
+@click.option(
+    "--minutes", default=5.0, show_default=True, help="The most to spend on the fit; judging the plan comes after."
+)
 @click.option("--held-out", type=COUNT, help="Images kept aside to judge the plan on.  [default: half]")
-@click.option("--imitate", is_flag=True, help="Aim at a many-call run even though there are targets.")
+@click.option("--imitate", is_flag=True, help="Judge against a many-call run even though there are targets.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--overwrite", is_flag=True, help="Replace another plan at --out.")
 @flags.model_flags
 @flags.data_flags
 @feature_flags
 def tune(data: Path | None, nfe: int, out: Path, **given: Any) -> None:
-    """Find the plan that suits a checkpoint, and judge it beside the published samplers."""
+    """Fit a plan of few calls to a model, and judge it beside the published samplers."""
     require(Processes.launched().size == 1, "tuning runs in one process; start it without torchrun")
     data = data_folder(given, data)
     given["limit"] = given["limit"] or _IMAGES
 
     from sdb_sampler.cli.opening import open_model_and_images
 
-    from ..tuning import search
+    from ..tuning.tune import tune as tune_plan
 
     model, images, image_format = open_model_and_images(given, data, built_in=_IMAGES)
     scorer = open_scorer(given)
     say(model)
     if given["imitate"] or not images.has_targets:
-        say("Aiming at the samples of a many-call run, in place of targets")
+        say("Judging against the samples of a many-call run, in place of targets")
     passed = {name: given[name] for name in ("minutes", "held_out", "imitate", "seed", "batch_size", "overwrite")}
-    tuned = search.tune(model, images, nfe, scorer, out, form=image_format, progress=True, announce=say, **passed)
-    state = "the search converged" if tuned.converged else "time ran out; the same command goes on from here"
-    say(f"{tuned.trials} trials; {state}\n{tuned.verdict}\nWrote {out}")
+    tuned = tune_plan(model, images, nfe, scorer, out, form=image_format, progress=True, announce=say, **passed)
+    state = "the fit is finished" if tuned.finished else "time ran out; the same command goes on from here"
+    say(f"{tuned.steps} steps; {state}\n{tuned.verdict}\nWrote {out}")

@@ -1,5 +1,6 @@
 """A grid of cells on one model and one set of images: what `sdb-bench sweep` runs."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -14,6 +15,7 @@ from sdb_sampler.images.pixels import ImageFormat
 from sdb_sampler.limits import MAX_REPLICATES
 from sdb_sampler.pipeline.dataset import chunks_of
 from sdb_sampler.pipeline.generation import decoded_for, format_for
+from sdb_sampler.runtime.batching import Size
 from sdb_sampler.runtime.files import StrPath
 from sdb_sampler.runtime.memory import needing_memory
 from sdb_sampler.runtime.processes import ALONE, Processes
@@ -78,6 +80,11 @@ class Sweep:
         runs = (Run(cell.plan, seed, each) for seed in self.seeds for each in replicates for cell in self.cells)
         return list(dict.fromkeys(runs))
 
+    def _for_size(self, size: Size) -> "Sweep":
+        sized = copy.copy(self)
+        sized.cells = [replace(cell, plan=cell.plan.for_size(size)) for cell in self.cells]
+        return sized
+
     def cost(self, *, afd: bool = False) -> Cost:
         """Of the whole sweep, from an empty folder."""
         chunks = chunks_of(len(self.images))
@@ -119,7 +126,15 @@ class Sweep:
         with decoded_for(self.model, self.images, form, processes, progress=progress) as data, ExitStack() as stack:
             data.require_alike("a sweep")
             announce(f"Data: {data.description}")
-            execution = Execution(self, data, scorer, Path(out), stack, progress=progress, announce=announce)
+            execution = Execution(
+                self._for_size(data.summaries[0].size),
+                data,
+                scorer,
+                Path(out),
+                stack,
+                progress=progress,
+                announce=announce,
+            )
             execution.read_other_sets(reference, reference_layout)
             with processes.holding(Path(out, "cache")):
                 return execution.run(name or self.model.name, batch_size, save_samples=save_samples)

@@ -1,1 +1,1 @@
-"""Searches for the plan that suits one checkpoint."""
+"""Fits a plan to one model."""

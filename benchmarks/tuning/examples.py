@@ -8,24 +8,21 @@ from sdb_sampler.pipeline.generation import Generator
 from sdb_sampler.runtime.store import Store
 from sdb_sampler.sharing import Run
 
-TEACHER_CALLS = 40
-
 
 class Imitated(Collection):
-    """The same sources, with a many-call run's samples as their targets. Those are kept in `store`, under `key`."""
+    """The generator's sources, with the samples of `teacher` as their targets. Those are kept in `store`."""
 
     has_targets = True
 
-    def __init__(self, generator: Generator, seed: int, store: Store, key: str) -> None:
+    def __init__(self, generator: Generator, teacher: Run, store: Store, key: str) -> None:
         data = generator.data
         self.names = data.names
         self.description = data.description
         self.value_range = data.value_range
         self._examples = [data.read(index) for index in range(len(data))]
         self._targets: list[np.ndarray] = []
-        teacher = Run(generator.model.make_plan("dbim", TEACHER_CALLS), seed)
         for chunk in data.chunks:
-            place = store.key(key, "teacher", data.content_of(chunk), seed)
+            place = store.key(key, teacher.plan.fingerprint, teacher.seed, data.content_of(chunk))
             if place not in store:
                 store[place] = np.concatenate([made.pixels() for made in generator(chunk, lambda _: [teacher])])
             self._targets += list(store[place])

@@ -1,19 +1,15 @@
-"""Judges a plan beside the published samplers, on images that tuning never saw."""
+"""Judges a plan beside the published samplers, on images that the fit never saw."""
 
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-from sdb_sampler import InputError, Plan
 from sdb_sampler.denoisers import Model
-from sdb_sampler.images.collections import Collection
+from sdb_sampler.errors import InputError
 
-from ..metrics.scorer import Scorer
+from ..reports.tables import Record
 from ..reports.text import figure
 from ..sweeps.grid import Cell, make_grid, row_label
 from ..sweeps.results import Results
-from ..sweeps.sweep import Sweep
 
 YARDSTICK_CALLS = 20
 PUBLISHED = (
@@ -25,6 +21,9 @@ PUBLISHED = (
     "markov",
     "dbmsolver:midpoint=log-snr",
     "ddbm",
+    "ddim",
+    "ddpm",
+    "edm",
 )
 _LEAST_DIVERSITY = 0.9
 
@@ -34,62 +33,70 @@ class Verdict:
     """The tuned plan beside its rivals. It prints as a few lines."""
 
     results: Results
-    untuned: bool = False  # Whether the plan is still that of `fast`.
+    setback: str | None = None  # Why the plan is only that of `fast`, if it is.
+    imitated: bool = False  # Whether a many-call run stood in for the targets.
 
-    def _row(self, sampler: str, nfe: int | None = None) -> dict[str, Any]:
-        rows = self.results.rows
-        return next(r for r in rows if r["sampler"] == sampler and not r["options"] and nfe in (None, r["nfe"]))
+    def _row(self, *samplers: str, nfe: int | None = None) -> Record:
+        plain = (row for row in self.results.rows if not row["options"] and nfe in (None, row["nfe"]))
+        return next(row for row in plain if row["sampler"] in samplers)
 
     @property
-    def tuned(self) -> dict[str, Any]:
+    def tuned(self) -> Record:
+        """The plan's own scores."""
         return self._row("tuned")
 
     @property
-    def yardstick(self) -> dict[str, Any]:
-        return self._row("dbim", YARDSTICK_CALLS)
+    def fast(self) -> Record:
+        """Those of `fast` at the same NFE."""
+        return self._row("fast")
 
     @property
-    def rival(self) -> dict[str, Any]:
-        """The best published sampler at the same NFE."""
-        rows = [r for r in self.results.rows if r["nfe"] == self.tuned["nfe"] and r["sampler"] not in ("tuned", "fast")]
-        return min(rows, key=lambda row: row["score"])
+    def yardstick(self) -> Record:
+        """Those of DBIM at 20 calls, or of DDIM in plain diffusion."""
+        return self._row("dbim", "ddim", nfe=YARDSTICK_CALLS)
+
+    @property
+    def rival(self) -> Record:
+        """Those of the best published sampler at the same NFE."""
+        rows = [row for row in self.results.rows if row["nfe"] == self.tuned["nfe"]]
+        return min((row for row in rows if row["sampler"] not in ("tuned", "fast")), key=lambda row: row["score"])
 
     @property
     def diverse(self) -> bool:
+        """Whether the plan keeps most of the yardstick's AFD."""
         return self.tuned["afd"] >= _LEAST_DIVERSITY * self.yardstick["afd"]
 
     @property
     def won(self) -> bool:
-        return not self.untuned and self.diverse and self.tuned["score"] < self.rival["score"]
+        """Whether a fitted plan is diverse, and scores better than every published sampler at its NFE."""
+        return not self.setback and self.diverse and self.tuned["score"] < self.rival["score"]
+
+    def _outcome(self) -> str:
+        if self.setback:
+            return f"Tuning has NOT won: {self.setback}, so the plan that it wrote is that of `fast`."
+        if self.won and self.imitated:
+            return "The tuned plan is nearer the many-call run than any published sampler at this NFE."
+        if self.won:
+            return "The tuned plan beat the best published sampler at this NFE."
+        if self.tuned["score"] < self.rival["score"]:
+            return "The tuned plan has NOT won: it scores better, but has over 10% less diversity than 20 calls."
+        return "The tuned plan has NOT won: a published sampler scores as well or better at this NFE."
 
     def __str__(self) -> str:
         about = self.results.about
-        lines = []
-        for row in (self.tuned, self._row("fast"), self.rival, self.yardstick):
+        lines = [f"On {about['samples']} images kept aside:"]
+        for row in (self.tuned, self.fast, self.rival, self.yardstick):
             name = f"{row_label(row['sampler'], row['options'])}, {row['nfe_used']} calls"
             lines.append(f"  {name:<40}{about['metric']} {figure(row['score']):>8}   AFD {figure(row['afd']):>7}")
-        if self.untuned:
-            outcome = "Tuning has NOT won: it found nothing beyond `fast`, which is the plan that it wrote."
-        elif self.won:
-            outcome = "The tuned plan beat the best published sampler at this NFE."
-        elif self.tuned["score"] < self.rival["score"]:
-            outcome = "The tuned plan has NOT won: it scores better, but has over 10% less diversity than DBIM."
-        else:
-            outcome = "The tuned plan has NOT won: a published sampler scores as well or better at this NFE."
-        return "\n".join([f"On {about['samples']} images kept aside:", *lines, outcome])
+        return "\n".join([*lines, self._outcome()])
 
 
-def judge(
-    plan: Plan, nfe: int, model: Model, images: Collection, scorer: Scorer, folder: Path, *, seed: int, **options: Any
-) -> Verdict:
-    """A sweep, which leaves its tables and its contact sheet in `folder`."""
-    cells = [Cell("tuned", {}, nfe, plan)]
-    for spec in ("fast", *PUBLISHED):
+def rival_cells(model: Model, nfe: int) -> list[Cell]:
+    """`fast` and each published sampler that applies at `nfe` calls, and the yardstick."""
+    cells = make_grid(model, ["fast"], [nfe])
+    for spec in PUBLISHED:
         with suppress(InputError):  # Not every sampler is defined on every bridge.
             cells += make_grid(model, [spec], [nfe])
     if nfe != YARDSTICK_CALLS:
-        cells += make_grid(model, ["dbim"], [YARDSTICK_CALLS])
-    sweep = Sweep(model, images, cells, [seed], afd_sources=64, afd_samples=2)
-    return Verdict(
-        sweep.run(Scorer(scorer.extractor, ["afd"]), folder, **options), plan.rows == model.make_plan("fast", nfe).rows
-    )
+        cells += make_grid(model, ["dbim" if model.bridge.pinned else "ddim"], [YARDSTICK_CALLS])
+    return cells

@@ -50,8 +50,7 @@ def main(source: Path | None, out: Path | None, sampler: str | None, plan_file: 
 
     model, images, image_format = open_model_and_images(given, source, built_in=_BUILT_IN_INPUTS)
     plan = model.make_plan(saved or function, **options, **fixed)
-    chosen = "".join(f", {name} {value}" for name, value in plan.options.items() if not isinstance(value, dict))
-    say(f"{model}\nSampler: {plan.sampler}{chosen}; {plan.nfe} calls an image")
+    say(model)
     passed = {name: given[name] for name in ("seed", "samples", "batch_size", "draw_trajectory", "npz", "overwrite")}
     sample_to_folder(
         plan, model, images, out, form=image_format, distributed=True, progress=True, announce=say, **passed

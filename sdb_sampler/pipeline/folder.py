@@ -51,7 +51,8 @@ class _Job:
     def __init__(self, generator: Generator, plan: Plan, seed: int, samples: int) -> None:
         self.generator = generator
         self.data = generator.data
-        self.plan = plan
+        self.plans = {size: plan.for_size(size) for size in dict.fromkeys(each.size for each in self.data.summaries)}
+        self.plan = self.plans[self.data.summaries[0].size]
         self.runs = [Run(plan, seed, replicate) for replicate in range(samples)]
         self.identity = Identity(generator.model, self.data)
 
@@ -60,13 +61,15 @@ class _Job:
         return f"sample_{run.replicate + 1}/" * (len(self.runs) > 1) + self.data.file_names[index]
 
     def model_name(self, out: Path, *, keep: bool = False) -> str:
-        return self.identity.name(self.plan.times, Store(out / REPORT_FOLDER / "probe"), keep=keep)
+        times = [time for plan in self.plans.values() for time in plan.times]
+        return self.identity.name(times, Store(out / REPORT_FOLDER / "probe"), keep=keep)
 
     def folder(self, out: Path, model_name: str) -> OutputFolder:
-        images = [self.data.content_of([index])[:16] for index in range(len(self.data))]
+        plans = [self.plans[summary.size].fingerprint for summary in self.data.summaries]
+        images = [digest([plan, self.data.content_of([index])])[:16] for index, plan in enumerate(plans)]
         keys: dict[str, str] = {}
         for run in self.runs:
-            maker = digest([model_name, self.plan.fingerprint, run.seed, run.replicate])[:16]
+            maker = digest([model_name, run.seed, run.replicate])[:16]
             keys |= {self.file(run, index): maker + image for index, image in enumerate(images)}
         return OutputFolder(out, keys)
 
@@ -182,11 +185,13 @@ def sample_to_folder(
             data.require_alike("an .npz file")
         announce(f"Input: {data.description}")
         job = _Job(Generator(model, data, batch_size), plan, seed, samples)
+        chosen = "".join(f", {name} {value}" for name, value in job.plan.options.items() if not isinstance(value, dict))
+        announce(f"Sampler: {plan.sampler}{chosen}; {job.plan.nfe} calls an image")
         processes.require_same(job.identity.record)
         path = processes.lead(job.default_out) if out is None else Path(out)
         with processes.holding(path / REPORT_FOLDER):
             folder = job.folder(path, processes.lead(lambda: job.model_name(path)))
-            finished = processes.lead(lambda: folder.claim(plan, images.files, overwrite))
+            finished = processes.lead(lambda: folder.claim(job.plan, images.files, overwrite))
             processes.lead(lambda: job.model_name(path, keep=True))
             job.write_samples(folder, finished, progress and processes.leads)
             processes.wait()

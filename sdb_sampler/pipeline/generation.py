@@ -1,6 +1,5 @@
 """The one generator of samples, under `sdb-sample`, `translate`, sweeps and tuning."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
@@ -69,28 +68,21 @@ def decoded_for(
 
 
 class Generator:
-    """Samples a data set in batches that fit on the device.
+    """Samples a data set in batches that fit on the device."""
 
-    With `keep_openings`, each image's calls on its bare source stay in memory for later plans.
-    """
-
-    def __init__(
-        self, model: Model, data: Dataset, batch_size: int | None = None, *, keep_openings: bool = False
-    ) -> None:
+    def __init__(self, model: Model, data: Dataset, batch_size: int | None = None) -> None:
         self.model = model
         self.data = data
-        self._batcher = Batcher(model.batch_size if batch_size is None else batch_size)
-        self._openings: dict[range, dict[float, Tensor]] | None = defaultdict(dict) if keep_openings else None
+        self.batcher = Batcher(model.batch_size if batch_size is None else batch_size)
 
-    def problem(self, batch: Batch) -> Problem:
+    def problem(self, batch: Batch, *, gradients: bool = False) -> Problem:
         """The batch, ready for any plan."""
         clamp = self.data.image_format.pixel_range
-        return Problem(self.model, batch.source, clamp=clamp, mask=batch.mask, labels=batch.labels)
+        return Problem(self.model, batch.source, clamp=clamp, mask=batch.mask, labels=batch.labels, gradients=gradients)
 
     def _sample(self, indices: range, runs: Sequence[Run]) -> Iterator[Samples]:
         batch = self.data.batch(indices)
-        openings = None if self._openings is None else self._openings[indices]
-        for run, images in zip(runs, sample_all(runs, self.problem(batch), batch.keys, openings), strict=True):
+        for run, images in zip(runs, sample_all(runs, self.problem(batch), batch.keys), strict=True):
             yield Samples(run, batch, images, self.data.image_format)
 
     def __call__(self, indices: range, runs_for: Callable[[range], Sequence[Run]]) -> Iterator[Samples]:
@@ -110,4 +102,4 @@ class Generator:
                     yield made
 
         for stretch, size in self.data.alike(indices):
-            yield from self._batcher.stream(sample_batch, stretch, size)
+            yield from self.batcher.stream(sample_batch, stretch, size)

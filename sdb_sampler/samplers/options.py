@@ -44,6 +44,10 @@ OPTIONS = {
     "ot_ode": Option(bool, "markov: add no noise (false)."),
     "variance": Option(str, "ddpm: the variance of each step's noise.", choices=("small", "large")),
     "boot_noise": Option(float, "b, the noise added to the bridge's endpoint (what the model was trained with)."),
+    "grid": Option(
+        str, "The authors' literal times, or the noise levels that they give on vp.", choices=("authors", "vp")
+    ),
+    "side": Option(float, "fast: the side in pixels that it is made for (the images' own).", 1, 100_000),
     "rho": Option(float, "The exponent of the Karras time grid; 1 is uniform.", 0.01, 100),
     "t_min": Option(float, "The grid's lowest time."),
     "t_max": Option(float, "The grid's highest time."),

@@ -1,8 +1,10 @@
 """From a sampler and its options to a plan."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..bridges import Bridge, Training
@@ -11,12 +13,18 @@ from ..limits import MAX_NFE
 from ..plan import Plan, Row, Unchosen, Weights
 from ..values import plain
 from .budget import Budget
+from .carrying import HOME, carry, reaches_every_level
 from .options import GRID_OPTIONS, OPTIONS, Option, check_times
 from .registry import REQUIRED, Sampler, SamplerFunction, find_sampler, samplers_for
 from .steps import ANCHOR, NOISE
 
 DEFAULT_NFE = 10
 _NFE = Option(int, "", 1, MAX_NFE)
+
+
+def side_of(size: tuple[int, int]) -> float:
+    """The side of a square with as many pixels."""
+    return round(math.sqrt(math.prod(size)), 1)
 
 
 def _checked(sampler: Sampler, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,6 +49,8 @@ def _model_defaults(sampler: Sampler, training: Training, given: Mapping[str, An
     defaults = dict(training.sampler_options.get(sampler.name, {})) if sampler.built_in else {}
     if "times" in given:
         defaults = {name: value for name, value in defaults.items() if name not in GRID_OPTIONS}
+    if sampler.follows_size and training.size:
+        defaults["side"] = side_of(training.size)
     if sampler.on_bridges:
         defaults["boot_noise"] = training.boot_noise
     if training.ot_ode and "ot_ode" in sampler.options:
@@ -65,6 +75,18 @@ def _type_name(value: object) -> str:
     return getattr(value, "__name__", type(value).__name__)
 
 
+def _is_carried(sampler: Sampler, bridge: Bridge, options: Mapping[str, Any]) -> bool:
+    """Whether the plan is made on VP. It is by default where the authors' grid was never meant for the bridge."""
+    if not sampler.published_on or options["grid"] == "authors" or bridge.kind == "vp":
+        return False
+    own_times = any(options[name] is not None for name in GRID_OPTIONS)
+    if options["grid"] is None:
+        return reaches_every_level(bridge) and bridge.kind not in sampler.published_on and not own_times
+    require(reaches_every_level(bridge), f"the {bridge.kind} bridge does not reach the noise levels of grid vp")
+    require(not own_times, f"grid vp chooses the times itself; drop {', '.join(GRID_OPTIONS)}")
+    return True
+
+
 def _write_out(sampler: Sampler, bridge: Bridge, nfe: int, given: Mapping[str, Any]) -> Plan:
     training = bridge.training or Training()
     options = sampler.options | _model_defaults(sampler, training, given) | dict(given)
@@ -73,18 +95,29 @@ def _write_out(sampler: Sampler, bridge: Bridge, nfe: int, given: Mapping[str, A
     own = {name: options[name] for name in sampler.own_options}
     grid = {name: options.get(name) for name in GRID_OPTIONS if name not in own}
 
-    made = sampler.function(bridge, Budget(bridge, nfe, **grid), **own)
+    carried = _is_carried(sampler, bridge, options)
+    home = HOME if carried else bridge
+
+    made = sampler.function(home, Budget(home, nfe, **grid), **own)
     if isinstance(made, Plan):
         return replace(made.on(bridge), sampler=sampler.name)
     rows = list(made) if isinstance(made, Iterable) else [made]
     require(all(isinstance(row, Row) for row in rows), f"the sampler {sampler.name} must return rows, each an sdb.Row")
     require(rows, "times must hold at least two values" if "times" in given else f"{sampler.name} made no rows")
+    start = _start(home, rows[0].time)
+    if carried:
+        options["grid"] = "vp"
+        start, rows = carry(rows, bridge)
     if training.ot_ode and "ot_ode" not in own:
         rows = [Row(row.time, replace(row.weights, noise=0.0)) for row in rows]
     boot_noise = given.get("boot_noise", Unchosen(training.boot_noise))
     require(bridge.pinned or not boot_noise, "plain diffusion has no endpoint to add boot noise to")
     used = _storable({name: value for name, value in options.items() if value is not None})
-    return Plan(sampler.name, bridge, tuple(rows), _start(bridge, rows[0].time), boot_noise, used)
+    return Plan(sampler.name, bridge, tuple(rows), start, boot_noise, used)
+
+
+def _for_size(sampler: Sampler, bridge: Bridge, nfe: int, given: Mapping[str, Any], size: tuple[int, int]) -> Plan:
+    return _write_out(sampler, bridge, nfe, {**given, "side": side_of(size)})
 
 
 def make_plan(sampler: str | SamplerFunction | Plan, bridge: Bridge, nfe: int | None = None, **options: Any) -> Plan:
@@ -108,5 +141,7 @@ def make_plan(sampler: str | SamplerFunction | Plan, bridge: Bridge, nfe: int | 
         default_nfe = MAX_NFE if "times" in given else DEFAULT_NFE
         ceiling = _NFE.check("NFE", default_nfe if nfe is None else nfe)
         plan = _write_out(found, bridge, ceiling, given)
+        if found.follows_size and "side" not in given:
+            plan = plan.remade_by(partial(_for_size, found, bridge, ceiling, given))
     require(plan.nfe <= ceiling, f"{plan.sampler} would need {plan.nfe} calls, more than the NFE of {ceiling}")
     return plan

@@ -24,6 +24,7 @@ class Sampler(NamedTuple):
     on_bridges: bool = True
     on_diffusion: bool = True
     takes_grid: bool = True  # Whether the user may change its times.
+    published_on: tuple[str, ...] | None = None  # The bridges that its authors' grid was made for, if not all.
 
     @property
     def name(self) -> str:
@@ -35,6 +36,11 @@ class Sampler(NamedTuple):
     def built_in(self) -> bool:
         """Whether it is one of this package's."""
         return self in SAMPLERS.values()
+
+    @property
+    def follows_size(self) -> bool:
+        """Whether its plan depends on the images' size, which it takes as the option `side`."""
+        return "side" in self.own_options
 
     @property
     def own_options(self) -> dict[str, Any]:
@@ -49,6 +55,7 @@ class Sampler(NamedTuple):
         """Those, then the options that `make_plan` applies round any sampler."""
         shared = ["boot_noise"] if self.on_bridges else []
         shared += GRID_OPTIONS if self.takes_grid else ()
+        shared += ["grid"] if self.published_on else []
         own = self.own_options
         return own | {name: None for name in shared if name not in own}
 
@@ -60,12 +67,12 @@ class Sampler(NamedTuple):
 SAMPLERS = {
     sampler.name: sampler
     for sampler in (
-        Sampler(published.sdb),
-        Sampler(published.dbim, on_diffusion=False),
-        Sampler(published.markov, on_diffusion=False),
-        Sampler(published.ddbm, on_diffusion=False),
-        Sampler(published.dbmsolver, on_diffusion=False),
-        Sampler(fast.fast, on_diffusion=False, takes_grid=False),
+        Sampler(published.sdb, published_on=("vp", "linear")),
+        Sampler(published.dbim, on_diffusion=False, published_on=("vp", "i2sb")),
+        Sampler(published.markov, on_diffusion=False, published_on=("i2sb",)),
+        Sampler(published.ddbm, on_diffusion=False, published_on=("vp", "ve")),
+        Sampler(published.dbmsolver, on_diffusion=False, published_on=("vp", "i2sb")),
+        Sampler(fast.fast, takes_grid=False),
         Sampler(diffusion.ddim, on_bridges=False),
         Sampler(diffusion.ddpm, on_bridges=False),
         Sampler(diffusion.edm, on_bridges=False),

@@ -16,10 +16,10 @@ def exact(values):
     return torch.tensor(values, dtype=torch.float64)
 
 
-def plan_of(case, drop=()):
+def plan_of(case, drop=(), **more):
     bridge = sdb.make_bridge(**{k: v for k, v in case["bridge"].items() if k != "intervals"})
     options = {k: v for k, v in case["options"].items() if k not in ("steps", *drop)}
-    return sdb.make_plan(case["sampler"], bridge, case["nfe"], **options)
+    return sdb.make_plan(case["sampler"], bridge, case["nfe"], **options, **more)
 
 
 def test_all_runs_are_present():
@@ -45,4 +45,6 @@ def test_run_matches_the_authors(case):
 
 @pytest.mark.parametrize("case", [c for c in RECORD["cases"] if c["options"].get("rho") != 0.8])
 def test_default_grid_is_the_authors(case):
-    assert plan_of(case, drop=("rho", "t_min", "t_max")).times == pytest.approx(case["times"], abs=1e-7, rel=0)
+    assert plan_of(case, drop=("rho", "t_min", "t_max"), grid="authors").times == pytest.approx(
+        case["times"], abs=1e-7, rel=0
+    )

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 import ddbm_compat
 import sdb_sampler as sdb
 from tests.helpers import bag, identity, pixels_of
+from tests.recipes import error
 
 SOURCE = 2 * torch.rand(2, 3, 8, 8, generator=torch.Generator().manual_seed(0)) - 1
 
@@ -88,3 +89,13 @@ def test_a_plan_takes_the_models_boot_noise_unless_it_chose_one():
         assert torch.equal(sdb.sample(plan, model, SOURCE), expected)
     for plan in (sdb.make_plan("sdb", model.bridge, 4, boot_noise=0), replace(unchosen, boot_noise=0.0)):
         assert not torch.equal(sdb.sample(plan, model, SOURCE), expected)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e7])
+def test_gradients_of_any_size_survive_float16(scale):
+    gradients = []
+    for precision in ("fp32", "fp16"):
+        x = SOURCE.clone().requires_grad_()
+        estimate = ddbm_compat.load(precision=precision, device="cpu")(x, 0.5, SOURCE)
+        gradients.append(torch.autograd.grad(scale * estimate.square().sum(), x)[0] / scale)
+    assert error(*gradients) < 0.02

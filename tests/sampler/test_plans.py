@@ -94,7 +94,9 @@ def test_a_plan_reads_the_same_however_it_is_saved(encoding):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 2}, "format 2"),
+        ({"format": 3}, "format 3"),
+        ({"start": {"mean": 1}}, "no mean image"),
+        ({"mean_image": [[[1], [1, 2]]]}, "a mean image is"),
         ({"rows": [{"time": 2.0, "estimate": 1}]}, "outside"),
         ({"rows": [{"time": 0.5, "previous_estimate": 1}]}, "before the first"),
         ({"rows": [{"time": 0.5, "estimat": 1}]}, "estimat"),
