@@ -2,5 +2,6 @@
 
 from .loading import load
 from .model import Model
+from .official import bundled_plan
 
-__all__ = ["Model", "load"]
+__all__ = ["Model", "bundled_plan", "load"]

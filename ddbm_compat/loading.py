@@ -17,7 +17,7 @@ from .checkpoint import Checkpoint, read_checkpoint
 from .diffusers_models import load_diffusers
 from .evidence import resolve
 from .model import Model, Origin
-from .official import DEMO, OFFICIAL, download, official_name
+from .official import BUNDLED, OFFICIAL, download, official_name
 from .precision import pick_precision
 from .settings import Settings
 
@@ -38,7 +38,7 @@ def locate(name: StrPath) -> Path:
     """The weights file that `name` stands for, downloading an official one."""
     if name in OFFICIAL:
         return download(str(name))
-    return DEMO if name == "demo" else Path(name).expanduser()
+    return BUNDLED[name] if isinstance(name, str) and name in BUNDLED else Path(name).expanduser()
 
 
 def build(
@@ -47,7 +47,7 @@ def build(
     device: torch.device,
     precision: str,
     *,
-    fused: bool = False,
+    fused: bool | None = False,
     preset: str | None = None,
 ) -> Model:
     """The model, once every setting is settled."""
@@ -65,13 +65,14 @@ def load(
     *,
     device: str | torch.device = "auto",
     precision: str = "auto",
-    fused: bool = False,
+    fused: bool | None = None,
     settings_file: StrPath | None = None,
     **settings: Any,
 ) -> Model:
-    """Loads a weights file, `e2h`, `diode`, `demo` or a diffusers model as a denoiser.
+    """Loads a weights file, `e2h`, `diode`, `demo`, `flowers` or a diffusers model as a denoiser.
 
     `settings` (`bridge="ve"`, `cov=0.125`, …) outrank the settings file, which outranks what the file's name says.
+    On CUDA the fused kernels run once they have passed a check on the device; `fused` forces them on or off.
     """
     device = pick_device(device)
     precision = pick_precision(precision, device)
@@ -81,5 +82,5 @@ def load(
         return load_diffusers(str(name), device, precision)
     checkpoint = read_checkpoint(locate(name))
     found = resolve(checkpoint, given, Path(settings_file) if settings_file else None)
-    preset = str(name) if name in (*OFFICIAL, "demo") else None
+    preset = str(name) if name in (*OFFICIAL, *BUNDLED) else None
     return build(checkpoint, found, device, precision, fused=fused, preset=preset)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,9 +11,12 @@ from torch import Tensor
 from sdb_sampler import denoisers
 from sdb_sampler.bridges import Training
 from sdb_sampler.errors import require
+from sdb_sampler.images.collections import Collection
+from sdb_sampler.images.fading import Faded
 from sdb_sampler.images.pixels import ImageFormat
 from sdb_sampler.runtime.devices import exact_and_repeatable
 
+from .official import BUNDLED
 from .settings import Settings
 
 _CPU_PIXELS = 16 * 32 * 32  # On two cores, larger batches fall out of the cache and run no faster.
@@ -28,7 +31,7 @@ class Network(ABC):
     width: int  # Channels at full resolution.
     conditioned: bool = False
     classes: int = 0
-    fused: bool = False
+    fused: bool | Literal["checked"] = False  # "checked" is wherever the fused path has passed its check.
     differentiable: bool = True
 
     @abstractmethod
@@ -61,7 +64,7 @@ class Origin(NamedTuple):
 
     path: Path
     digests: Mapping[str, str]
-    preset: str | None = None  # "e2h" or "diode" for an official download, or "demo".
+    preset: str | None = None  # "e2h" or "diode" for an official download; "demo" or "flowers" for a bundled file.
 
 
 class Model(denoisers.Model):
@@ -102,7 +105,7 @@ class Model(denoisers.Model):
         require(0 < t <= self.bridge.T, f"t must lie in (0, {self.bridge.T:g}], not {t}")
         self.check_conditions(masked=False, labels=labels)
         gradients = torch.is_grad_enabled() and (x.requires_grad or source.requires_grad)
-        require(network.differentiable or not gradients, "gradients need fp32, fp16 or bf16, without the fused path")
+        require(network.differentiable or not gradients, "gradients need fp32, fp16 or bf16, and cannot have --fused")
 
         def padded(inputs: Tensor, c_noise: float) -> Tensor:
             inputs = _mirror_pad(inputs, network.stride)
@@ -125,6 +128,10 @@ class Model(denoisers.Model):
             require(classes, "the model takes no class labels")
             require(((labels >= 0) & (labels < classes)).all(), f"labels must be from 0 to {classes - 1}")
 
+    def examples(self, images: Collection) -> Collection:
+        """With the setting `source` at `faded`, images that have no targets are photographs to fade."""
+        return Faded(images) if self.settings.values.get("source") == "faded" and not images.has_targets else images
+
     def batch_size(self, height: int, width: int) -> int:
         """From the device's total memory, not its free memory, so that a command always batches alike."""
         if self.device.type != "cuda":
@@ -146,5 +153,5 @@ class Model(denoisers.Model):
         return {**self.origin.digests, "settings": settings, **compute}
 
     def __str__(self) -> str:
-        name = "the bundled demo" if self.origin.preset == "demo" else self.path
+        name = f"the bundled {self.name}" if self.origin.preset in BUNDLED else self.path
         return f"Model: {name}, {self.precision} on {self.device}\n  {self.network}\n{self.settings}"

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .bridges import Bridge
 from .errors import require
+from .images.collections import Collection
 from .images.pixels import ImageFormat
 from .plan import Plan
 from .samplers.planning import make_plan
@@ -64,6 +65,10 @@ class Model(Protocol):
 
     def check_conditions(self, *, masked: bool, labels: Tensor | None) -> None:
         """Raises `InputError` unless the model can work with or without masks and labels, as given."""
+
+    def examples(self, images: Collection) -> Collection:
+        """The user's images as this model's examples. A model that makes its own sources does so here."""
+        return images
 
     def make_plan(
         self, sampler: str | SamplerFunction | Plan | None = None, nfe: int | None = None, **options: Any

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -16,14 +16,15 @@ def content_key(image: Tensor) -> str:
     return hashlib.sha256(image.detach().to("cpu", torch.float32).contiguous().numpy().data).hexdigest()[:32]
 
 
-def distinct(keys: Iterable[str]) -> list[str]:
-    """Numbers the repeats of a key, so that copies of one image get different noise."""
-    seen: Counter[str] = Counter()
-    numbered = []
-    for key in keys:
-        numbered.append(f"{key}:{seen[key]}")
-        seen[key] += 1
-    return numbered
+class Distinct:
+    """Numbers the repeats among the keys that it is called with, so that copies of one image get different noise."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[str] = Counter()
+
+    def __call__(self, key: str) -> str:
+        self._seen[key] += 1
+        return f"{key}:{self._seen[key] - 1}"
 
 
 class Noise:

@@ -7,7 +7,7 @@ from torch import Tensor
 from .denoisers import Denoiser, Model, Range
 from .errors import require
 from .loop import Frame
-from .noise import Noise, content_key, distinct
+from .noise import Distinct, Noise, content_key
 from .plan import Plan
 from .problem import Problem
 from .values import plain, whole
@@ -20,7 +20,7 @@ def _model(plan: Plan, model: Denoiser) -> Model:
 
 
 def _keyed_noise(problem: Problem, source: Tensor, keys: Sequence[object] | None, seed: int, replicate: int) -> Noise:
-    keys = distinct(map(content_key, source)) if keys is None else [plain(key) for key in keys]
+    keys = list(map(Distinct(), map(content_key, source))) if keys is None else [plain(key) for key in keys]
     require(len(keys) == len(source), "there must be one key for each image")
     return Noise(problem.source, keys, whole(seed, "the seed"), whole(replicate, "the replicate"))
 

@@ -10,17 +10,18 @@ from pathlib import Path
 
 import click
 import numpy as np
-from PIL import Image, ImageFilter, ImageOps
+from PIL import Image, ImageOps
+
+from sdb_sampler.images.fading import fade
 
 SIZE = 64
-BLUR = 1.5  # The Gaussian's deviation, in pixels at SIZE.
 HELD_OUT_EVERY = 9
 
 
 def pair(target: Image.Image) -> Image.Image:
     """The source on the left, and `target` on the right."""
-    source = target.convert("L").filter(ImageFilter.GaussianBlur(BLUR)).convert("RGB")
-    return Image.fromarray(np.hstack([np.asarray(source), np.asarray(target)]))
+    pixels = np.asarray(target)
+    return Image.fromarray(np.hstack([fade(pixels), pixels]))
 
 
 def random_crop(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
@@ -35,7 +36,7 @@ def random_crop(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--photos", type=click.Path(exists=True, file_okay=False, path_type=Path), required=True)
 @click.option("--out", type=click.Path(path_type=Path), required=True, help="The folder to write.")
-@click.option("--crops", type=click.IntRange(1), default=10, help="Training pairs from each photograph.")
+@click.option("--crops", type=click.IntRange(1), default=6, help="Training pairs from each photograph.")
 def main(photos: Path, out: Path, crops: int) -> None:
     if out.exists():
         raise click.ClickException(f"{out} exists already")

@@ -33,8 +33,8 @@ metric_flags = flags.group(
 
 
 def uses_demo(given: Mapping[str, Any]) -> bool:
-    """Whether the flags leave the bundled model in place."""
-    return not given["model"] and given["ckpt"] in (None, "demo")
+    """Whether the flags choose a bundled model."""
+    return not given["model"] and given["ckpt"] in (None, "demo", "flowers")
 
 
 def open_scorer(given: Mapping[str, Any], metrics: Sequence[str] | None = None) -> "Scorer":

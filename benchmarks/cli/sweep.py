@@ -60,7 +60,7 @@ def _say_written(out: Path, moved_to: Path | None) -> None:
 )
 @click.option("--nfe", type=ListOf(int), help="[default: 5,10,20]")
 @flags.sampler_flags(lists=True)
-@click.option("--plan", "plans", type=PATH, multiple=True, help="A saved plan, as one more row; repeatable.")
+@click.option("--plan", "plans", type=flags.PlanFile(), multiple=True, help="A saved plan, as a row; repeatable.")
 @click.option("--outside", multiple=True, metavar="NAME=FOLDER[:nfe=N]", help="Another program's samples, as a row.")
 @click.option("--seeds", "--seed", type=ListOf(int), default="0", help="Several give a mean and a spread.")
 @feature_flags

@@ -1,5 +1,6 @@
 """Distances between a sample and its own target, as DDBM's evaluator takes them."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -21,14 +22,24 @@ def _as_evaluated(images: Tensor) -> Tensor:
     return F.interpolate(x, 224, mode="bilinear") if x.shape[-1] < 256 else x
 
 
+def _evaluated_pairs(samples: Tensor, targets: Tensor, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
+    """Both sides on `device`, a few images at a time."""
+    count = 8 if device.type == "cpu" else 32
+    for a, b in zip(samples.to(device).split(count), targets.to(device).split(count), strict=True):
+        yield _as_evaluated(a), _as_evaluated(b)
+
+
 class Mse:
     """The mean squared difference."""
 
     identity = "mse/1"
 
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+
     def __call__(self, samples: Tensor, targets: Tensor) -> np.ndarray:
-        pairs = zip(samples.split(8), targets.split(8), strict=True)
-        return torch.cat([(_as_evaluated(a) - _as_evaluated(b)).square().mean((1, 2, 3)) for a, b in pairs]).numpy()
+        errors = [(a - b).square().mean((1, 2, 3)) for a, b in _evaluated_pairs(samples, targets, self._device)]
+        return torch.cat(errors).cpu().numpy()
 
 
 class Lpips:
@@ -54,9 +65,7 @@ class Lpips:
 
     @torch.no_grad()
     def __call__(self, samples: Tensor, targets: Tensor) -> np.ndarray:
-        distances = []
         with exact_and_repeatable(self._device):
-            for pair in zip(samples.split(8), targets.split(8), strict=True):
-                a, b = (_as_evaluated(side.to(self._device)).expand(-1, 3, -1, -1) for side in pair)
-                distances.append(self._network(a, b).flatten())
+            pairs = _evaluated_pairs(samples, targets, self._device)
+            distances = [self._network(a.expand(-1, 3, -1, -1), b.expand(-1, 3, -1, -1)).flatten() for a, b in pairs]
         return torch.cat(distances).cpu().numpy()

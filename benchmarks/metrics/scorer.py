@@ -40,7 +40,7 @@ class Scorer:
         if "lpips" in metrics:
             self.distances["lpips"] = Lpips(extractor.device, Path(lpips_weights) if lpips_weights else None)
         if "mse" in metrics:
-            self.distances["mse"] = Mse()
+            self.distances["mse"] = Mse(extractor.device)
         self.identities = {FEATURES: extractor.identity} | {
             name: each.identity for name, each in self.distances.items()
         }

@@ -1,7 +1,8 @@
 """Checks and times every variant that a device can run: what `sdb-bench speed` does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from multiprocessing import get_context
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 
 from ddbm_compat.precision import DTYPES, pick_ops, pick_precision
-from sdb_sampler.errors import InputError, require
+from sdb_sampler.errors import InputError, first_line, require
 
 from .baselines import BASELINES
 from .command import time_command
@@ -19,6 +20,7 @@ from .timing import Timing, matrix_rate, time_variant
 
 # The most that a variant's output may differ from float32's, relative to its size.
 TOLERANCES = {"fp32": 1e-4, "fp16": 3e-3, "fused": 3e-3, "bf16": 3e-2, "fp8": 0.1, "int8": 0.1}
+Record = dict[str, Any]
 _CPU_OPERATIONS = 4e12  # In one timed call; more would take minutes.
 
 
@@ -38,9 +40,33 @@ def _batches(device: torch.device, size: int, work: int) -> list[int]:
     return [batch for batch in (1, 4, 16) if batch == 1 or batch * work <= _CPU_OPERATIONS]
 
 
-def _isolated(*arguments: Any) -> list[Timing]:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(time_variant, *arguments).result()
+def _isolated(*arguments: Any) -> list[Timing] | str:
+    """The timings of a process of its own, or why there are none."""
+    try:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            return pool.submit(time_variant, *arguments).result() or "it does not fit in the device's memory"
+    except BrokenProcessPool:
+        return "its process died"
+    except Exception as error:
+        return first_line(error)
+
+
+def _command_rows(
+    name: str, device: torch.device, best: Mapping[str, float], images: int, nfe: int
+) -> Iterator[Record]:
+    for variant in (pick_precision("auto", device), "fused"):
+        if variant not in best:
+            continue
+        row: Record = {"layout": name, "variant": f"sdb-sample {variant}"}
+        options = ["--device", str(device), "--fused" if variant == "fused" else "--no-fused"]
+        try:
+            whole, one = time_command(name, images, nfe, options)
+        except InputError as error:
+            yield row | {"failure": str(error)}
+            continue
+        calls = images * nfe / whole
+        row |= {"calls_per_s": calls, "images_per_s": images / whole}
+        yield row | {"vs_network": calls / best[variant], "first_image_s": one}
 
 
 def benchmark(
@@ -52,11 +78,11 @@ def benchmark(
     nfe: int = 10,
     seconds: float = 3,
     images: int = 0,
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Record]:
     """A row for each variant and batch of the layout `name`; then, with `images`, one for the whole command.
 
     `fp32` always runs, since errors are measured against it. Ratios are to a baseline's rate at the same batch, and
-    `best_vs_*` to its best rate.
+    `best_vs_*` to its best rate. A variant that cannot run gets one row, which says why under `failure`.
     """
     possible = available_variants(device)
     for variant in variants or ():
@@ -64,17 +90,17 @@ def benchmark(
     architecture, size = timed_network(name)
     work = operations(architecture, size)
     chosen = [variant for variant in possible if variant in (variants or possible) or variant == "fp32"]
-    timings = {v: _isolated(name, v, batches or _batches(device, size, work), device, seconds) for v in chosen}
-    require(timings["fp32"], f"the {name} network does not fit in the device's memory")
-    exact = timings["fp32"][0].output
+    outcomes = {v: _isolated(name, v, batches or _batches(device, size, work), device, seconds) for v in chosen}
+    timings = {variant: found for variant, found in outcomes.items() if not isinstance(found, str)}
+    exact = timings["fp32"][0].output if "fp32" in timings else None
     narrow = DTYPES[pick_precision("auto", device)]
-    dtypes = {v: torch.float32 if v in ("dbim", "fp32") and device.type != "cuda" else narrow for v in chosen}
+    dtypes = {v: torch.float32 if v in ("dbim", "fp32") and device.type != "cuda" else narrow for v in timings}
     rates = {dtype: matrix_rate(dtype, device, seconds) for dtype in set(dtypes.values())}
-    best = {variant: max(each.calls_per_s for each in found) for variant, found in timings.items() if found}
+    best = {variant: max(each.calls_per_s for each in found) for variant, found in timings.items()}
 
     for variant, found in timings.items():
         for batch, calls, first, memory, output in found:
-            error = float(np.linalg.norm(output - exact) / np.linalg.norm(exact))
+            error = None if exact is None else float(np.linalg.norm(output - exact) / np.linalg.norm(exact))
             row = {"layout": name, "variant": variant, "batch": batch, "best": calls == best[variant]}
             row |= {"calls_per_s": calls, "images_per_s": calls / nfe}
             for peer in (peer for peer in BASELINES if peer in best):
@@ -84,14 +110,11 @@ def benchmark(
                 "matrix_share": calls * work / rates[dtypes[variant]],
                 "matrix_gflop_per_s": rates[dtypes[variant]] / 1e9,
             }
-            correct = variant in BASELINES or error <= TOLERANCES[variant]
+            correct = variant in BASELINES or error is None or error <= TOLERANCES[variant]
             yield row | {"peak_memory_mb": memory, "first_call_s": first, "error": error, "correct": correct}
 
-    for variant in (v for v in (pick_precision("auto", device), "fused") if images and v in best):
-        whole, one = time_command(name, images, nfe, ["--device", str(device), *["--fused"] * (variant == "fused")])
-        row = {"layout": name, "variant": f"sdb-sample {variant}", "calls_per_s": images * nfe / whole}
-        yield row | {
-            "images_per_s": images / whole,
-            "vs_network": images * nfe / whole / best[variant],
-            "first_image_s": one,
-        }
+    for variant, outcome in outcomes.items():
+        if isinstance(outcome, str):
+            yield {"layout": name, "variant": variant, "failure": outcome}
+    if images:
+        yield from _command_rows(name, device, best, images, nfe)

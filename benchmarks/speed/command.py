@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from PIL import Image
 
+from ddbm_compat.unet.seeded import seeded_weights
 from sdb_sampler.errors import require
 from sdb_sampler.images.sketches import draw_pair
 
-from .networks import seeded_weights, timed_network
+from .networks import timed_network
 
 _DISTINCT_PAIRS = 100
 

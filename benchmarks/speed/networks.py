@@ -1,9 +1,6 @@
 """Networks to time. Speed does not depend on the weights' values, so they are seeded."""
 
-import math
-
 import torch
-from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 from ddbm_compat.checkpoint import read_checkpoint
@@ -18,17 +15,6 @@ def timed_network(name: str) -> tuple[Architecture, int]:
     if name == "demo":
         return read_checkpoint(DEMO).architecture, 32
     return OFFICIAL[name].architecture, OFFICIAL[name].size
-
-
-def seeded_weights(architecture: Architecture) -> dict[str, Tensor]:
-    """Weights that keep activations near unit size, so that errors against float32 are telling."""
-    generator = torch.Generator().manual_seed(0)
-    weights = {}
-    for key, shape in architecture.shapes().items():
-        bound = math.sqrt(3 / math.prod(shape[1:])) if len(shape) > 1 else 0.1
-        centre = float(len(shape) == 1 and key.endswith("weight"))
-        weights[key] = torch.empty(shape).uniform_(centre - bound, centre + bound, generator=generator)
-    return weights
 
 
 def operations(architecture: Architecture, size: int) -> int:

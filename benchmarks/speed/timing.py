@@ -13,12 +13,13 @@ import torch
 import torch.nn.functional as F
 
 from ddbm_compat.adm import AdmNetwork
+from ddbm_compat.unet.seeded import seeded_weights
 from sdb_sampler import keep_freed_memory
 from sdb_sampler.runtime.devices import exact_and_repeatable
 from sdb_sampler.runtime.memory import is_out_of_memory
 
 from .baselines import BASELINES, baseline
-from .networks import seeded_weights, timed_network
+from .networks import timed_network
 
 _C_NOISE = -173.25
 

@@ -57,7 +57,7 @@ class Sweep:
         afd_samples: int = 10,
     ) -> None:
         self.model = model_of(model, next((cell.plan.bridge for cell in cells if isinstance(cell, Cell)), None))
-        self.images = as_collection(images, self.model.image_format.pixel_range)
+        self.images = self.model.examples(as_collection(images, self.model.image_format.pixel_range))
         self.cells = [replace(cell, plan=cell.plan.on(self.model.bridge)) for cell in cells if isinstance(cell, Cell)]
         self.outside = [cell for cell in cells if isinstance(cell, Outside)]
         self.seeds = list(dict.fromkeys(whole(seed, "a seed") for seed in seeds))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 
 from sdb_sampler.errors import InputError
 from sdb_sampler.pipeline.generation import Generator
@@ -26,6 +27,7 @@ _BATCH = 8
 _RATE = 0.06
 _STARTING_BATCHES = 6  # For the least-squares start.
 _MOST_CALLS_WITHOUT_OPENING = 3
+_MOST_HELD_BYTES = 2 * 2**30  # Beyond this, each call is made again for its gradient.
 _DIRECTIONS = 4  # For a model that passes no gradients.
 _NUDGE = 0.05
 
@@ -37,15 +39,18 @@ class Fitted(NamedTuple):
     steps: int
 
 
-def _passes_gradients(problem: Problem, time: float) -> bool:
+def _gradient_bytes(problem: Problem, time: float) -> int | None:
+    """What one call on one image holds for its gradient, or None if the model passes no gradients."""
     state = problem.source.detach().clone().requires_grad_()
-    try:
-        with torch.enable_grad():
-            return problem.picture(problem.denoise(state, time, problem.source)).requires_grad
+    sizes = []
+    try:  # No gradient is taken, so the tensors are only counted.
+        with torch.enable_grad(), saved_tensors_hooks(lambda saved: sizes.append(saved.nbytes), torch.as_tensor):
+            passes = problem.picture(problem.denoise(state, time, problem.source)).requires_grad
     except (InputError, RuntimeError) as error:  # An int8 model refuses, and one that calls NumPy fails.
         if is_out_of_memory(error):
             raise
-        return False
+        return None
+    return sum(sizes) // len(state) if passes else None
 
 
 class _Objective:
@@ -65,21 +70,21 @@ class _Objective:
         problems = [generator.problem(generator.data.batch(indices[piece]), gradients=True) for piece in pieces]
         return [(problem, lesson.part(piece)) for problem, piece in zip(problems, pieces, strict=True)]
 
-    def _loss(self, student: Student, parts: Sequence[tuple[Problem, Lesson]], parameters: Tensor, side: int) -> Tensor:
+    def _loss(self, student: Student, parts: Sequence[tuple[Problem, Lesson]], parameters: Tensor, step: int) -> Tensor:
         black, white = self._teacher.generator.data.image_format.pixel_range
 
         def picture(problem: Problem, state: Tensor) -> Tensor:
             images = problem.picture(problem.with_kept_pixels(state.to(problem.source.device)))
             return (images - black) * (2 / (white - black)) - 1
 
-        ours = [picture(problem, student.sample(problem, lesson, parameters, side)) for problem, lesson in parts]
+        ours = [picture(problem, student.sample(problem, lesson, parameters, step)) for problem, lesson in parts]
         theirs = [picture(problem, lesson.result).detach() for problem, lesson in parts]
         return perceptual_loss(torch.cat(ours).clamp(-1, 1), torch.cat(theirs).clamp(-1, 1))
 
     def _exact(self, student: Student, indices: range, step: int) -> Tensor:
         student.parameters.grad = None
         with torch.enable_grad():
-            self._loss(student, self.parts(indices), student.parameters, (-1) ** step).backward()
+            self._loss(student, self.parts(indices), student.parameters, step).backward()
         assert student.parameters.grad is not None
         return student.parameters.grad
 
@@ -91,7 +96,7 @@ class _Objective:
         gradient = torch.zeros_like(student.parameters)
         for direction in torch.from_numpy(signs).to(gradient):
             above, below = (
-                self._loss(student, parts, student.parameters + d * direction, 1) for d in (_NUDGE, -_NUDGE)
+                self._loss(student, parts, student.parameters + d * direction, step) for d in (_NUDGE, -_NUDGE)
             )
             gradient += float(above - below) / (2 * _NUDGE * _DIRECTIONS) * direction
         return gradient
@@ -165,12 +170,13 @@ def fit(
             return Fitted(None, 0)
         parts += objective.parts(batch)
     student = Student(model.bridge, teacher.levels, parts, opens=opens)
-    exact = _passes_gradients(parts[0][0], plan.times[-1])
+    held = _gradient_bytes(parts[0][0], plan.times[-1])
+    student.recomputes = held is None or held * _BATCH * nfe > _MOST_HELD_BYTES
     del parts
 
     state = _Progress(student.parameters, store, state_key)
     for step in bar("Fitting", progress, range(state.steps, STEPS), unit="step"):
         if time.monotonic() > deadline:
             break
-        state.step(objective.gradient(student, batches[step % len(batches)], step, exact=exact))
+        state.step(objective.gradient(student, batches[step % len(batches)], step, exact=held is not None))
     return Fitted(student.plan(float(plan.boot_noise)) if state.steps else None, state.steps)

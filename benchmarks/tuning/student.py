@@ -72,6 +72,7 @@ class Student:
     def __init__(
         self, bridge: Bridge, levels: Sequence[float], parts: Sequence[tuple[Problem, Lesson]], *, opens: bool
     ) -> None:
+        self.recomputes = True  # Whether only one call's activations are held at a time.
         self._bridge = bridge
         self._opens = opens
         self._levels = torch.tensor(levels)
@@ -123,23 +124,28 @@ class Student:
         mean = None if self._mean is None else self._mean + _TINT_UNIT * tint[:, None, None]
         return weights, self._levels + _LEVEL_UNIT * shifts, mean
 
-    def _estimate(self, problem: Problem, y: Tensor, anchor: Tensor, level: Tensor, side: int) -> Tensor:
-        """Only one call's activations are held at a time. A model takes its time as a float, hence the difference."""
+    def _estimate(self, problem: Problem, y: Tensor, anchor: Tensor, level: Tensor, nudge: float) -> Tensor:
+        """A model takes its time as a float, so `level` gets its gradient from a difference over any `nudge`."""
         at = level.item()
-        if not y.requires_grad:
-            return self._denoise(problem, y, anchor, at)
-        estimate = checkpoint(self._denoise, problem, y, anchor, at, use_reentrant=True)
+        if self.recomputes and y.requires_grad:
+            estimate = checkpoint(self._denoise, problem, y, anchor, at, use_reentrant=True)
+        else:
+            estimate = self._denoise(problem, y, anchor, at)
+        if not (nudge and y.requires_grad):
+            return estimate
         with torch.no_grad():
-            slope = (self._denoise(problem, y, anchor, at + side * _SLOPE_STEP) - estimate) / (side * _SLOPE_STEP)
+            slope = (self._denoise(problem, y, anchor, at + nudge) - estimate) / nudge
         return estimate + (level - level.detach()) * slope
 
-    def sample(self, problem: Problem, lesson: Lesson, parameters: Tensor, side: int = 1) -> Tensor:
-        """The last state for the lesson's images and noise. `side`, 1 or −1, is where times are differenced."""
+    def sample(self, problem: Problem, lesson: Lesson, parameters: Tensor, step: int = 0) -> Tensor:
+        """The last state for the lesson's images and noise. The times take turns, by `step`, to get a gradient."""
         (first, *later), levels, mean = self._unpacked(parameters)
+        rounds, turn = divmod(step, len(levels))
         estimates = [lesson.opening] * self._opens
         y = torch.tensordot(first, self._terms(lesson.noise, lesson.anchor, mean, estimates), 1)
-        for level, weights in zip(levels, later, strict=True):
-            estimates.append(self._estimate(problem, y, lesson.anchor, level, side))
+        for call, (level, weights) in enumerate(zip(levels, later, strict=True)):
+            nudge = (-1) ** rounds * _SLOPE_STEP if call == turn else 0
+            estimates.append(self._estimate(problem, y, lesson.anchor, level, nudge))
             y = torch.tensordot(weights, self._terms(y, lesson.anchor, mean, estimates), 1)
         return y
 

@@ -103,7 +103,7 @@ def tune(
     """
     model = model_of(model)
     form = format_for(model, form)
-    images = as_collection(images, form.pixel_range)
+    images = model.examples(as_collection(images, form.pixel_range))
     out = Path(out)
     folder = out.with_name(f"{out.stem}.tuning")
     nfe = whole(nfe, "the NFE")

@@ -80,6 +80,16 @@ class Architecture:
     def attention_widths(self) -> set[int]:
         return {layer.outputs for layer in self.layers if layer.kind == "attention"}
 
+    def largest_map(self, height: int, width: int) -> int:
+        """The most elements that any tensor holds for one image."""
+        pixels = height * width
+        largest = 0
+        for kind, _, inputs, outputs in self.layers:
+            largest = max(largest, pixels * inputs * (3 if kind == "attention" else 1))
+            pixels = pixels * 4 if kind.endswith("up") else pixels // 4 if kind.endswith("down") else pixels
+            largest = max(largest, pixels * outputs)
+        return largest
+
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Every key and shape, as DDBM saves them."""
         time = 4 * self.width

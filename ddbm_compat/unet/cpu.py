@@ -8,36 +8,57 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .architecture import GROUPS
-from .plain import Filter, PlainOps, Resampling
+from .onednn import Blocked
+from .plain import EPSILON, Filter, PlainOps, Resampling
+from .winograd import Winograd, tile_for
 
 _ONES = [1, 1]
+_WINOGRAD_CHANNELS = 96  # With fewer, its transforms cost what its products save.
 _SMALL_MAP = 1024  # Below this many pixels PyTorch normalises one group at a time, up to 20 times slower.
 
 
 @dataclass
-class _Blocked(Filter):
+class _Direct(Filter):
     """Keeps the weight in oneDNN's own layout, which depends on the input's shape, for the last shape seen."""
 
-    shape: torch.Size | None = None
-    blocked: Tensor | None = None
+    blocked: Blocked | None = None
+
+    def __call__(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        if self.blocked is None or self.blocked.shape != x.shape:
+            self.blocked = Blocked(self.weight, x.shape)
+        return self.blocked(x, bias)
+
+
+@dataclass
+class _Tiled(Filter):
+    """A 3×3 weight, with Winograd's filters for the last tile size that it needed."""
+
+    layer: Winograd | None = None
+
+    def __call__(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        upsamples = self.resampling == "up"
+        tile = tile_for(*(side * (2 if upsamples else 1) for side in x.shape[2:]))
+        if self.layer is None or self.layer.tile != tile:
+            self.layer = Winograd(self.weight, tile, upsamples=upsamples)
+        return self.layer(x, bias)
 
 
 class CpuOps(PlainOps):
-    """Keeps weights in oneDNN's layout, and normalises small maps in one pass."""
+    """Keeps weights in oneDNN's layout, saves products in wide float32 layers, and normalises small maps faster."""
 
     def pack(self, weight: Tensor, resampling: Resampling = "same") -> Filter:
+        wide = weight.shape[-1] == 3 and min(weight.shape[:2]) >= _WINOGRAD_CHANNELS
+        if wide and self.dtype == torch.float32 and resampling != "down":
+            return _Tiled(weight.to(self.dtype, copy=True), resampling)
         plain = super().pack(weight, resampling)
-        return _Blocked(plain.weight, resampling) if resampling == "same" else plain
+        return _Direct(plain.weight, resampling) if resampling == "same" else plain
 
     def _convolve(self, x: Tensor, kernel: Filter, bias: Tensor | None) -> Tensor:
-        if not isinstance(kernel, _Blocked) or x.requires_grad:  # oneDNN's own operation has no gradient.
-            return super()._convolve(x, kernel, bias)
-        geometry = [kernel.weight.shape[-1] // 2] * 2, _ONES, _ONES, 1
-        if kernel.shape != x.shape:
-            kernel.blocked = torch.ops.mkldnn._reorder_convolution_weight(kernel.weight, *geometry, x.shape)
-            kernel.shape = x.shape
-        bias = None if bias is None else bias.to(self.dtype)
-        return torch.ops.mkldnn._convolution_pointwise(x, kernel.blocked, bias, *geometry, "none", [], "")
+        if callable(kernel) and not x.requires_grad:  # oneDNN's own operation has no gradient.
+            return kernel(x, None if bias is None else bias.to(self.dtype))
+        if isinstance(kernel, _Tiled) and kernel.resampling == "up":
+            return super()._convolve(F.interpolate(x, scale_factor=2), Filter(kernel.weight, "same"), bias)
+        return super()._convolve(x, kernel, bias)
 
     def _normalise(self, x: Tensor, gain: Tensor, shift: Tensor, silu: bool) -> Tensor:
         batch, channels, height, width = x.shape
@@ -46,7 +67,7 @@ class CpuOps(PlainOps):
         values = x.permute(0, 2, 3, 1).reshape(batch, -1, channels).float()
         sums = torch.stack([values.sum(1), values.square().sum(1)]).view(2, batch, GROUPS, -1)
         mean, square = sums.sum(3, keepdim=True) / (height * width * channels // GROUPS)
-        scale = gain.unflatten(-1, (GROUPS, -1)) * ((square - mean * mean).clamp_min(0) + 1e-5).rsqrt()
+        scale = gain.unflatten(-1, (GROUPS, -1)) * ((square - mean * mean).clamp_min(0) + EPSILON).rsqrt()
         offset = shift.unflatten(-1, (GROUPS, -1)) - mean * scale
         out = torch.addcmul(offset.view(batch, 1, -1), values, scale.view(batch, 1, -1))
         out = (F.silu(out, inplace=True) if silu else out).to(x.dtype)
@@ -75,13 +96,15 @@ class Int8Ops(CpuOps):
     def _convolve(self, x: Tensor, kernel: Filter, bias: Tensor | None) -> Tensor:
         if not isinstance(kernel, _Quantised):
             return super()._convolve(x, kernel, bias)
-        geometry, zeros = (_ONES, _ONES, _ONES, 1), torch.zeros(len(kernel.scale), dtype=torch.long)
+        geometry = (_ONES, _ONES, _ONES, 1)
+        zeros = torch.zeros(len(kernel.scale), dtype=torch.long)
         if kernel.shape != (shape := x[:1].shape):
             kernel.blocked = torch.ops.onednn.qconv_prepack(kernel.weight, kernel.scale, 1.0, 1, *geometry, shape)
             kernel.shape = shape
         results = []
         for image in x.split(1):
-            low, high = min(float(image.amin()), 0), max(float(image.amax()), 1e-6)
+            low = min(float(image.amin()), 0)
+            high = max(float(image.amax()), 1e-6)
             if not math.isfinite(high - low):
                 return x.new_full((len(x), len(kernel.scale), *x.shape[2:]), math.nan)
             step = (high - low) / 254

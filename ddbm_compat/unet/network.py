@@ -1,5 +1,6 @@
 """The ADM U-Net's structure, written once over a set of operations."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 
@@ -73,6 +74,20 @@ class UNet:
                     pack(f"{key}.skip_connection")
                     bias = f"{key}.out_layers.3.bias"
                     self.tensors[bias] = self.tensors[bias] + self.tensors[f"{key}.skip_connection.bias"]
+        self._vectors = self._vectors_for(ops)
+
+    def _vectors_for(self, ops: PlainOps) -> dict[str, Tensor]:
+        return {key: ops.vector(value) for key, value in self.tensors.items() if value.dim() == 1}
+
+    def over(self, ops: PlainOps) -> "UNet":
+        """The same network over other operations, which must be able to take this one's filters."""
+        twin = copy.copy(self)
+        twin.ops = ops
+        twin._vectors = self._vectors_for(ops)
+        return twin
+
+    def _affine(self, key: str) -> tuple[Tensor, Tensor]:
+        return self._vectors[f"{key}.weight"], self._vectors[f"{key}.bias"]
 
     def _pair(self, key: str) -> tuple[Tensor, Tensor]:
         return self.tensors[f"{key}.weight"], self.tensors[f"{key}.bias"]
@@ -105,34 +120,34 @@ class UNet:
         first = self.filters[f"{key}.in_layers.2"]
         second = self.filters[f"{key}.out_layers.3"]
         if self.architecture.scale_shift:
-            bias = self.tensors[f"{key}.in_layers.2.bias"]
+            bias = self._vectors[f"{key}.in_layers.2.bias"]
             gain, shift = folded.chunk(2, -1)
         else:
             bias = folded
-            gain, shift = self._pair(f"{key}.out_layers.0")
-        h, raw = ops.norm(sources, *self._pair(f"{key}.in_layers.0"), pool=layer.kind == "down", feeds=first)
+            gain, shift = self._affine(f"{key}.out_layers.0")
+        h, raw = ops.norm(sources, *self._affine(f"{key}.in_layers.0"), pool=layer.kind == "down", feeds=first)
         inner = ops.conv(h, first, bias, transient=True)
         del h  # Each of these is a full feature map; freeing them early sets the peak memory.
         h = ops.norm([inner], gain, shift, feeds=second)[0]
         del inner
+        bias = self._vectors[f"{key}.out_layers.3.bias"]
         if layer.inputs != layer.outputs:
-            raw = [ops.project(raw, self.filters[f"{key}.skip_connection"])]
-        skip = raw[0] if len(raw) == 1 else torch.cat(raw, 1)
-        return ops.conv(h, second, self.tensors[f"{key}.out_layers.3.bias"], skip)
+            return ops.conv_with_skip(h, second, bias, raw, self.filters[f"{key}.skip_connection"])
+        return ops.conv(h, second, bias, raw[0] if len(raw) == 1 else torch.cat(raw, 1))
 
     def _attention(self, key: str, source: Activation) -> Activation:
         batch, channels, height, width = source.values.shape
-        h = self.ops.norm([source], *self._pair(f"{key}.norm"), silu=False)[0]
-        h = self.ops.linear(h, self.filters[f"{key}.qkv"], self.tensors[f"{key}.qkv.bias"])
+        h = self.ops.norm([source], *self._affine(f"{key}.norm"), silu=False)[0]
+        h = self.ops.linear(h, self.filters[f"{key}.qkv"], self._vectors[f"{key}.qkv.bias"])
         q, k, v = h.permute(0, 2, 3, 1).reshape(batch, height * width, 3, -1, self.head_width).permute(2, 0, 3, 1, 4)
         h = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).reshape(batch, height, width, channels)
         kernel = self.filters[f"{key}.proj_out"]
-        bias = self.tensors[f"{key}.proj_out.bias"]
+        bias = self._vectors[f"{key}.proj_out.bias"]
         return self.ops.conv(h.permute(0, 3, 1, 2), kernel, bias, source.values)
 
     def __call__(self, x: Tensor, conditioning: Tensor) -> Tensor:
         sizes = [layer.outputs * (1 + self.architecture.scale_shift) for layer in self._residuals]
-        folded = dict(zip(self._residuals, conditioning.split(sizes, -1), strict=True))
+        folded = dict(zip(self._residuals, self.ops.vector(conditioning).split(sizes, -1), strict=True))
 
         def run(stage: Stage, *sources: Activation) -> Activation:
             for layer in stage:
@@ -140,7 +155,7 @@ class UNet:
                     h = self._attention(layer.key, sources[0])
                 elif layer.kind in RESAMPLERS:
                     key = f"{layer.key}.{RESAMPLERS[layer.kind]}"
-                    h = self.ops.conv(sources[0].values, self.filters[key], self.tensors[f"{key}.bias"])
+                    h = self.ops.conv(sources[0].values, self.filters[key], self._vectors[f"{key}.bias"])
                 else:
                     h = self._residual(layer, sources, folded[layer])
                 sources = (h,)
@@ -148,11 +163,11 @@ class UNet:
 
         encoder, middle, decoder = self.architecture.stages
         x = F.pad(x, (0, 0, 0, 0, 0, self._padding)).to(self.ops.dtype).contiguous(memory_format=self.ops.layout)
-        skips = [self.ops.conv(x, self.filters["stem"], self.tensors["input_blocks.0.0.bias"])]
+        skips = [self.ops.conv(x, self.filters["stem"], self._vectors["input_blocks.0.0.bias"])]
         for stage in encoder:
             skips.append(run(stage, skips[-1]))
         h = run(middle, skips[-1])
         for stage in decoder:
             h = run(stage, h, skips.pop())
-        x = self.ops.norm([h], *self._pair("out.0"))[0]
+        x = self.ops.norm([h], *self._affine("out.0"))[0]
         return self.ops.head(x, self.filters["head"], self.tensors["out.2.bias"])[:, : self.architecture.outputs]

@@ -1,7 +1,7 @@
 """The U-Net's operations in plain PyTorch, for any device. Faster sets of operations subclass these.
 
-Feature maps are (batch, channels, height, width) in channels-last memory. A gain, shift or bias is float32, and is
-(channels,) when the batch shares it and (batch, channels) otherwise.
+Feature maps are (batch, channels, height, width) in channels-last memory. A gain, shift or bias is as `vector` left
+it, and is (channels,) when the batch shares it and (batch, channels) otherwise.
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from torch import Tensor
 
 from .architecture import GROUPS
 
+EPSILON = 1e-5  # GroupNorm's.
 Resampling = Literal["same", "down", "up"]
 
 
@@ -41,6 +42,22 @@ def joined(sources: Sequence[Activation]) -> Tensor:
     return torch.cat([source.values for source in sources], 1) if len(sources) > 1 else sources[0].values
 
 
+def as_rows(x: Tensor) -> Tensor:
+    """A channels-last map as a (batch·height·width, channels) view."""
+    return x.permute(0, 2, 3, 1).flatten(0, 2)
+
+
+def blank(like: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """An unwritten channels-last map on the device of `like`."""
+    return torch.empty(shape, dtype=dtype, device=like.device, memory_format=torch.channels_last)
+
+
+def add_projection(total: Tensor, slices: Sequence[Tensor], matrix: Tensor) -> None:
+    """Adds to the rows `total` a 1×1 convolution over channel slices, without joining them."""
+    for x, columns in zip(slices, matrix.split([x.shape[1] for x in slices], 1), strict=True):
+        total.addmm_(as_rows(x), columns.T)
+
+
 def upsampling_weight(weight: Tensor) -> Tensor:
     """Nearest 2× upsampling and a 3×3 convolution are one stride-2 transposed 4×4, with 2.25 times fewer products."""
     shifted = [F.pad(weight, (i, 1 - i, j, 1 - j)) for i in (0, 1) for j in (0, 1)]
@@ -55,6 +72,10 @@ class PlainOps:
 
     def __init__(self, dtype: torch.dtype) -> None:
         self.dtype = dtype
+
+    def vector(self, values: Tensor) -> Tensor:
+        """Float32 gains, shifts or biases, in the type that these operations take."""
+        return values
 
     def pack(self, weight: Tensor, resampling: Resampling = "same") -> Filter:
         if resampling == "up":
@@ -110,6 +131,12 @@ class PlainOps:
         """A 1×1 convolution, without bias, over the channel slices that `norm` returned."""
         (raw,) = slices
         return self._convolve(raw, kernel, None)
+
+    def conv_with_skip(
+        self, x: Tensor, kernel: Filter, bias: Tensor, raw: Sequence[Tensor], skip: Filter
+    ) -> Activation:
+        """`conv`, with the projection of `raw` as its residual."""
+        return self.conv(x, kernel, bias, self.project(raw, skip))
 
     def linear(self, x: Tensor, kernel: Filter, bias: Tensor) -> Tensor:
         """A 1×1 convolution whose result is not normalised."""

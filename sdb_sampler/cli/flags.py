@@ -36,6 +36,18 @@ def _size(ctx: click.Context, param: click.Parameter, value: str | None) -> tupl
     return int(found[1]), int(found[2] or found[1])
 
 
+class PlanFile(click.Path):
+    """A plan's file, or the name of a bundled plan."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        path = Path(value)
+        if path.suffix or path.exists():
+            return path
+        from ddbm_compat.official import bundled_plans
+
+        return bundled_plans().get(value, path)
+
+
 def group(*decorators: Decorator) -> Decorator:
     """Several flags as one decorator."""
 
@@ -65,7 +77,7 @@ size_flags = group(
     click.option("--value-range", type=(float, float), metavar="LOW HIGH", help="The span of 16-bit or float data."),
 )
 checkpoint_flags = group(
-    click.option("--ckpt", help="A weights file, e2h, diode, a diffusers model, or demo (default)."),
+    click.option("--ckpt", help="A weights file, e2h, diode, a diffusers model, flowers, or demo (default)."),
     own_model_flag,
     click.option("--bridge", type=click.Choice(list(BRIDGES)), help="The bridge that the model was trained on."),
     click.option("--settings", type=PATH, help="A settings file.  [default: <weights>.sdb.json]"),
@@ -80,7 +92,9 @@ model_flags = group(
         default="auto",
         help="fp32 is exact.  [default: fp16 on CUDA, bf16 on a CPU that has it, else fp32]",
     ),
-    click.option("--fused", is_flag=True, help="Use the Triton kernels and CUDA graphs (not yet run on a GPU)."),
+    click.option(
+        "--fused/--no-fused", default=None, help="Triton kernels and CUDA graphs.  [default: if they pass a check]"
+    ),
     batch_flag,
 )
 layout_flag = click.option(

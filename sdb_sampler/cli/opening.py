@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import ddbm_compat
+from ddbm_compat.official import FLOWER_PHOTOS
 from ddbm_compat.settings import checked, parse_assignments
 
 from ..bridges import make_bridge
@@ -82,6 +83,8 @@ def _built_in(model: Model, count: int) -> Collection:
     if not model.bridge.pinned and not (loaded and loaded.network.conditioned):
         return Blanks(count)
     takes = loaded.settings.values.get("source", "edges") if loaded else "edges"
+    if takes == "faded":
+        return find_images(FLOWER_PHOTOS, limit=count)
     require(takes == "edges", f"this model takes {takes}, not the built-in sketches; give it your own images")
     return Sketches(count)
 
@@ -92,5 +95,5 @@ def open_model_and_images(flags: Flags, path: Path | None, *, built_in: int) -> 
         require(path or not flags[name], f"--{name.replace('_', '-')} describes your own images, and none were given")
     folder = open_folder(flags, path) if path else None
     model = open_model(flags)
-    images = folder or _built_in(model, flags["limit"] or built_in)
+    images = model.examples(folder or _built_in(model, flags["limit"] or built_in))
     return model, images, model.image_format.changed(flags["size"], flags["value_range"])

@@ -26,7 +26,7 @@ _SAMPLER_HELP = f"{', '.join(SAMPLERS)}, or FILE.py:FUNCTION.  [default: sdb; dd
 @click.option("--nfe", type=int, help="The most denoiser calls to spend on an image.  [default: 10]")
 @flags.sampler_flags(lists=False)
 @click.option("--times", type=flags.ListOf(float), help="A time grid of your own, falling to its end.")
-@click.option("--plan", "plan_file", type=flags.PATH, help="Run a saved plan in place of a sampler.")
+@click.option("--plan", "plan_file", type=flags.PlanFile(), help="A saved plan, or flowers-3, in place of a sampler.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--samples", default=1, show_default=True, help="Samples for each input.")
 @click.option("--trajectory", "draw_trajectory", is_flag=True, help="Also draw the path from source to sample.")

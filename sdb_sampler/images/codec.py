@@ -1,16 +1,18 @@
 """Image files to and from (height, width, channels) arrays, at the file's own depth. Each format has one reader.
 
-Pillow reads only BMP, because it cuts 16-bit colour to 8 bits without saying so.
+Pillow reads only JPEG and BMP, because it cuts 16-bit colour to 8 bits without saying so.
 """
 
 import io
 from collections.abc import Callable
 from pathlib import Path
 
+import imagecodecs
 import netpbmfile
 import numpy as np
 import pyvips
 from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
 
 from ..errors import InputError, first_line, require
 from ..runtime.memory import needing_memory
@@ -22,8 +24,7 @@ def _read_with_libvips(content: bytes) -> Decoded:
     try:
         image = pyvips.Image.new_from_buffer(content, "", fail_on="error")
         check_size(image.width, image.height)
-        if not image.get("vips-loader").startswith("jpeg"):  # A phone's JPEG may carry a preview or a depth map.
-            require_one_frame(image.get_n_pages())
+        require_one_frame(image.get_n_pages())
         image = image.autorot()
         pixels = image.numpy().reshape(image.height, image.width, image.bands)
     except pyvips.Error as error:
@@ -31,6 +32,12 @@ def _read_with_libvips(content: bytes) -> Decoded:
     if image.interpretation == "cmyk":
         return from_inks(pixels, image.get("icc-profile-data") if image.get_typeof("icc-profile-data") else None)
     return Decoded(pixels, image.bands in (2, 4) and pixels.dtype in (np.uint8, np.uint16))
+
+
+def _read_jpeg(content: bytes) -> Decoded:
+    """The main picture, where a phone has added a preview or a depth map."""
+    with JpegImageFile(io.BytesIO(content)) as image:
+        return from_pillow(image)
 
 
 def _read_bmp(content: bytes) -> Decoded:
@@ -54,6 +61,7 @@ def _read_npy(content: bytes) -> Decoded:
 
 _READERS: dict[tuple[bytes, ...], Callable[[bytes], Decoded]] = {
     (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): read_tiff,
+    (b"\xff\xd8\xff",): _read_jpeg,
     (b"BM",): _read_bmp,
     (b"P1", b"P2", b"P3", b"P4", b"P5", b"P6"): _read_netpbm,
     (b"\x93NUMPY",): _read_npy,
@@ -87,6 +95,5 @@ def encode(pixels: np.ndarray, suffix: str) -> bytes:
         buffer = io.BytesIO()
         np.save(buffer, pixels[..., 0] if pixels.shape[2] == 1 else pixels)
         return buffer.getvalue()
-    grey, colour = ("grey16", "rgb16") if pixels.dtype == np.uint16 else ("b-w", "srgb")
-    image = pyvips.Image.new_from_array(pixels, interpretation=grey if pixels.shape[2] < 3 else colour)
-    return bytes(image.write_to_buffer(suffix, keep="none"))
+    quick = {"strategy": imagecodecs.PNG.STRATEGY.RLE, "filter": imagecodecs.PNG.FILTER.PAETH}
+    return bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), **quick))

@@ -86,6 +86,10 @@ class Collection(ABC):
 
         return threaded_map(attempt, indices)
 
+    def needing_targets(self, count: int) -> "Collection":
+        """The same examples, of which those after the first `count` may lack their target, if that saves time."""
+        return self
+
     def peek(self) -> Decoded:
         """The first picture as it is stored."""
         return Decoded(self.read(0, ImageFormat()).picture)

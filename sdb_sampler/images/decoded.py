@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyvips
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from ..errors import require
 from ..limits import MAX_PIXELS
@@ -69,12 +69,14 @@ def from_array(array: np.ndarray) -> Decoded:
 def from_pillow(image: Image.Image) -> Decoded:
     """A Pillow image, upright, with any palette or CMYK turned to RGB."""
     check_size(*image.size)
-    image = ImageOps.exif_transpose(image)
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:  # Otherwise this would only copy it.
+        image = ImageOps.exif_transpose(image)
     if image.mode == "CMYK":
         return from_inks(np.asarray(image), image.info.get("icc_profile"))
     if image.mode.startswith(("I", "F")):
         return from_array(np.asarray(image))
     grey = image.mode in ("1", "L", "LA", "La")
     alpha = image.has_transparency_data
-    pixels = np.array(image.convert(("L" if grey else "RGB") + "A" * alpha))
+    mode = ("L" if grey else "RGB") + "A" * alpha
+    pixels = np.array(image if image.mode == mode else image.convert(mode))
     return Decoded(pixels.reshape(image.height, image.width, -1), alpha)

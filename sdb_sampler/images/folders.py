@@ -1,7 +1,7 @@
 """Examples on disk, in the layouts that people keep them in."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -43,6 +43,7 @@ class Folder(Collection):
     notes: list[str]  # How partners were matched, and what was left out.
     layout_flag: str | None = None  # If the layout was guessed, the flag that would settle it.
     pictures_only: bool = False  # Whether each example is just its target or, with none, its source.
+    needed_targets: int | None = None  # Later side-by-side pairs give their source alone.
 
     def __post_init__(self) -> None:
         self.root = self.listing.root
@@ -91,7 +92,9 @@ class Folder(Collection):
 
     def read(self, index: int, form: ImageFormat) -> Example:
         entry = self.entries[index]
-        example = make_example(form, *self._sides(entry, self.listing.read, form.size))
+        sides = self._sides(entry, self.listing.read, form.size)
+        needless = self.needed_targets is not None and index >= self.needed_targets and not entry.target
+        example = make_example(form, *sides[: 1 if needless else 2])
         example = example._replace(label=entry.label, suffix=entry.source.suffix)
         if entry.mask is None:
             return example
@@ -100,6 +103,9 @@ class Folder(Collection):
         pixels, _ = conformed(Side(mask, entry.mask, NEAREST), ImageFormat(1, size))
         changes = ("with the mask resized",) * (mask.size != size)
         return example._replace(mask=pixels > 0, changes=example.changes + changes)
+
+    def needing_targets(self, count: int) -> Collection:
+        return replace(self, needed_targets=count)
 
     def peek(self) -> Decoded:
         return self._sides(self.entries[0], self.listing.peek)[-1].image

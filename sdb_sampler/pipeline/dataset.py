@@ -1,9 +1,10 @@
 """A collection decoded once, checked, and kept in a temporary file, so that memory does not grow with it."""
 
 import hashlib
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import groupby, pairwise
+from collections.abc import Generator, Iterable, Iterator
+from itertools import cycle, groupby, islice, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,15 +16,17 @@ from ..images.codec import suffix_for
 from ..images.collections import Collection, Example
 from ..images.decoded import Decoded
 from ..images.pixels import ImageFormat
-from ..noise import content_key, distinct
+from ..noise import Distinct, content_key
 from ..runtime.batching import Size
 from ..runtime.hashes import digest
 from ..runtime.processes import ALONE, Processes
 from ..runtime.progress import bar
 from ..runtime.spool import Spool
+from ..runtime.threads import Background
 from ..wording import first_few
 
 _MOST_FAILURES = 5
+_CHECKED_FIRST = 512
 
 
 class Batch(NamedTuple):
@@ -47,6 +50,7 @@ class Summary(NamedTuple):
 
     source_key: str  # Chooses its noise.
     content: str  # A hash of the whole example.
+    given: str  # A hash of all in it that decides a sample.
     size: Size
     dtype: np.dtype  # Of the samples: the target's depth, or else the source's.
     suffix: str  # Of the samples' files.
@@ -62,6 +66,13 @@ class Summary(NamedTuple):
         return self.stored_sizes[-1] if self.stored_sizes else self.size
 
 
+def _hash(label: object, *arrays: np.ndarray | None) -> str:
+    content = hashlib.sha256(repr(label).encode())
+    for array in arrays:
+        content.update(b"-" if array is None else f"{array.shape}{array.dtype}".encode() + array.tobytes())
+    return content.hexdigest()[:32]
+
+
 def chunks_of(count: int) -> list[range]:
     """The units of shared and saved work: 32 images at first, then 256, so that a longer run starts with the same."""
     starts = [*range(0, min(count, 512), 32), *range(512, count, 256)]
@@ -69,10 +80,20 @@ def chunks_of(count: int) -> list[range]:
 
 
 class Dataset(Collection):
-    """Each process decodes and holds its own chunks, and knows a summary of all. Use it in a `with` statement."""
+    """Each process decodes and holds its own chunks, and knows a summary of all. Use it in a `with` statement.
+
+    With `in_background`, a lone process knows only the first few hundred at once. A thread reads on, and `wait_for`
+    extends `summaries`, `keys` and `file_names`.
+    """
 
     def __init__(
-        self, images: Collection, image_format: ImageFormat, processes: Processes = ALONE, *, progress: bool = False
+        self,
+        images: Collection,
+        image_format: ImageFormat,
+        processes: Processes = ALONE,
+        *,
+        progress: bool = False,
+        in_background: bool = False,
     ) -> None:
         self.images = images
         self.names = images.names
@@ -83,20 +104,29 @@ class Dataset(Collection):
         self.processes = processes
         self.chunks = chunks_of(len(images))
         self.own_chunks = self.chunks[processes.rank :: processes.size]
+        self.summaries: list[Summary] = []
+        self.keys: list[str] = []
+        self.file_names: list[str] = []
+        self._progress = progress and processes.leads
+        self._key_for = Distinct()
         self._examples: Spool[Example] = Spool()
+        self._reader: Background[Summary] | None = None
         try:
-            self.summaries = self._decode(progress and processes.leads)
+            if in_background and processes.size == 1:
+                self._reader = Background(self._decode_own())
+                self.wait_for(_CHECKED_FIRST)
+            else:
+                self._extend(self._decode_together())
         except BaseException:
-            self._examples.close()
+            self.__exit__()
             raise
-        self.keys = distinct(summary.source_key for summary in self.summaries)
-        self.file_names = [name + each.suffix for name, each in zip(self.names, self.summaries, strict=True)]
-        self.description = "; ".join([images.description, *self._what_was_done()])
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._reader:
+            self._reader.stop()
         self._examples.close()
 
     def _source(self, example: Example) -> Tensor:
@@ -107,13 +137,12 @@ class Dataset(Collection):
         return source.masked_fill(torch.from_numpy(example.mask[..., 0]), sum(self.image_format.pixel_range) / 2)
 
     def _summarise(self, example: Example) -> Summary:
-        content = hashlib.sha256(repr(example.label).encode())
-        for array in (example.source, example.target, example.mask):
-            content.update(b"-" if array is None else f"{array.shape}{array.dtype}".encode() + array.tobytes())
+        require(abs(example.label or 0) < 2**31, "the labels are too large to be classes")
         picture = example.picture
         return Summary(
             source_key=content_key(self._source(example)),
-            content=content.hexdigest()[:32],
+            content=_hash(example.label, example.source, example.target, example.mask),
+            given=_hash((example.label, picture.dtype.name), example.source, example.mask),
             size=Decoded(picture).size,
             dtype=picture.dtype,
             suffix=suffix_for(picture, example.suffix),
@@ -124,31 +153,55 @@ class Dataset(Collection):
             label=example.label,
         )
 
-    def _decode_own(self, progress: bool) -> tuple[dict[int, Summary], list[str]]:
+    def _decode_own(self) -> Generator[Summary, None, None]:
+        """After a bad file it yields no more, and looks a little further for others to name."""
         indices = [index for chunk in self.own_chunks for index in chunk]
-        summaries = {}
-        failures = []
-        try:
-            outcomes = self.images.read_many(indices, self.image_format)
-            for index, outcome in zip(bar("Reading", progress, indices, leave=False), outcomes, strict=True):
-                if isinstance(outcome, InputError):
-                    failures.append(str(outcome))
-                    if len(failures) == _MOST_FAILURES:
-                        break
-                else:
-                    self._examples[index] = outcome
-                    summaries[index] = self._summarise(outcome)
-        except InputError as error:  # An archive fails as a whole, and the other processes must hear of it.
-            failures.append(str(error))
-        return summaries, failures
-
-    def _decode(self, progress: bool) -> list[Summary]:
-        shares = self.processes.gather(self._decode_own(progress))
-        failures = [failure for _, failed in shares for failure in failed]
+        failures: list[str] = []
+        last = math.inf
+        for index, outcome in zip(indices, self.images.read_many(indices, self.image_format), strict=True):
+            if isinstance(outcome, InputError):
+                failures.append(str(outcome))
+                last = min(last, index + _CHECKED_FIRST)
+            elif not failures:
+                self._examples[index] = outcome
+                yield self._summarise(outcome)
+            if len(failures) == _MOST_FAILURES or index >= last:
+                break
         shown = failures if len(failures) < _MOST_FAILURES else [failures[0], "and others"]
         require(not failures, "; ".join(dict.fromkeys(shown)))
-        summaries = {index: summary for found, _ in shares for index, summary in found.items()}
-        return [summaries[index] for index in range(len(self))]
+
+    def _decode_together(self) -> list[Summary]:
+        own: list[Summary] | InputError
+        try:
+            own = list(bar("Reading", self._progress, self._decode_own(), sum(map(len, self.own_chunks)), leave=False))
+        except InputError as error:  # The other processes must hear of it.
+            own = error
+        shares = self.processes.gather(own)
+        failures = [str(share) for share in shares if isinstance(share, InputError)]
+        require(not failures, "; ".join(dict.fromkeys(failures)))
+        streams = cycle([iter(share) for share in shares if isinstance(share, list)])
+        return [summary for chunk in self.chunks for summary in islice(next(streams), len(chunk))]
+
+    def _extend(self, summaries: Iterable[Summary]) -> None:
+        for summary in summaries:
+            self.keys.append(self._key_for(summary.source_key))
+            self.file_names.append(self.names[len(self.summaries)] + summary.suffix)
+            self.summaries.append(summary)
+
+    def wait_for(self, count: int | None = None) -> None:
+        """Returns once the first `count` examples, or all, are known. It names any bad file met so far."""
+        if self._reader is None:
+            return
+        self._reader.check()
+        missing = range(len(self.summaries), min(count or len(self), len(self)))
+        waiting = bar("Reading", self._progress and len(missing) > _CHECKED_FIRST, missing, leave=False)
+        self._extend(self._reader.take() for _ in waiting)
+
+    @property
+    def description(self) -> str:  # type: ignore[override]
+        """How the images were read, and what was done to those that are known."""
+        among = f" (among the first {len(self.summaries):,})" * (len(self.summaries) < len(self))
+        return "; ".join([self.images.description, *self._what_was_done()]) + among
 
     def _what_was_done(self) -> list[str]:
         resized = [others for each in self.summaries if (others := set(each.stored_sizes) - {each.size})]
@@ -190,6 +243,7 @@ class Dataset(Collection):
 
     def require_alike(self, purpose: str) -> None:
         """Refuses images of several sizes or depths."""
+        self.wait_for()
         first = self.summaries[0]
         for name, summary in zip(self.names, self.summaries, strict=True):
             pair = f"{self.names[0]} and {name}"

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import cache
 from importlib.metadata import version
 from itertools import takewhile
 from pathlib import Path
@@ -35,7 +36,7 @@ from ..values import whole
 from ..wrapping import model_of
 from .generation import Generator, decoded_for, format_for
 from .identity import Identity
-from .output import ARCHIVE_FILE, PLAN_FILE, SHEET_FILE, TRAJECTORY_FILE, OutputFolder
+from .output import ARCHIVE_FILE, PLAN_FILE, SHEET_FILE, TRAJECTORY_FILE, OutputFolder, held_names
 from .sheets import COLUMNS, input_rows, sheet, shown_calls, trajectory_sheet
 
 RECORD_FORMAT = 1
@@ -51,8 +52,8 @@ class _Job:
     def __init__(self, generator: Generator, plan: Plan, seed: int, samples: int) -> None:
         self.generator = generator
         self.data = generator.data
-        self.plans = {size: plan.for_size(size) for size in dict.fromkeys(each.size for each in self.data.summaries)}
-        self.plan = self.plans[self.data.summaries[0].size]
+        self._plan_for = cache(plan.for_size)
+        self.plan = self._plan_for(self.data.summaries[0].size)
         self.runs = [Run(plan, seed, replicate) for replicate in range(samples)]
         self.identity = Identity(generator.model, self.data)
 
@@ -61,17 +62,36 @@ class _Job:
         return f"sample_{run.replicate + 1}/" * (len(self.runs) > 1) + self.data.file_names[index]
 
     def model_name(self, out: Path, *, keep: bool = False) -> str:
-        times = [time for plan in self.plans.values() for time in plan.times]
-        return self.identity.name(times, Store(out / REPORT_FOLDER / "probe"), keep=keep)
+        return self.identity.name(self.plan.times, Store(out / REPORT_FOLDER / "probe"), keep=keep)
 
-    def folder(self, out: Path, model_name: str) -> OutputFolder:
-        plans = [self.plans[summary.size].fingerprint for summary in self.data.summaries]
-        images = [digest([plan, self.data.content_of([index])])[:16] for index, plan in enumerate(plans)]
+    def files(self) -> list[str]:
+        """Every sample's path, one run after another."""
+        return [self.file(run, index) for run in self.runs for index in range(len(self.data))]
+
+    def _keys(self, model_name: str, indices: range) -> dict[str, str]:
+        """For each of these images' samples, a hash of all that decides it."""
+        ranges = (self.data.image_format.pixel_range, self.data.image_format.value_range)
+        makers = {run: digest([model_name, ranges, run.seed, run.replicate])[:16] for run in self.runs}
         keys: dict[str, str] = {}
-        for run in self.runs:
-            maker = digest([model_name, run.seed, run.replicate])[:16]
-            keys |= {self.file(run, index): maker + image for index, image in enumerate(images)}
-        return OutputFolder(out, keys)
+        for index in indices:
+            summary = self.data.summaries[index]
+            image = digest([self._plan_for(summary.size).fingerprint, summary.given, self.data.keys[index]])[:16]
+            keys |= {self.file(run, index): maker + image for run, maker in makers.items()}
+        return keys
+
+    def _images_at_stake(self, out: Path, overwrite: bool) -> int:
+        """How many of the images must be known before `out` can be judged: up to the last with a file there."""
+        held = held_names(out)
+        if held and (overwrite or (out / RECORD_FILE).exists()):
+            return len(self.data)
+        stems = {name.rpartition(".")[0] for name in held}
+        stems |= {stem.partition("/")[2] for stem in stems}  # Below sample_1/, and so on.
+        return max((count for count, name in enumerate(self.data.names, 1) if name in stems), default=1)
+
+    def folder(self, out: Path, model_name: str, *, overwrite: bool = False) -> OutputFolder:
+        """It has the keys of the images that are known. No later one's sample has a file in its way."""
+        self.data.wait_for(self._images_at_stake(out, overwrite))
+        return OutputFolder(out, self._keys(model_name, range(len(self.data.summaries))))
 
     def default_out(self) -> Path:
         """Where this job was stopped, or else a folder that does not exist yet."""
@@ -80,21 +100,27 @@ class _Job:
                 return out
         return unused(_DEFAULT_OUT)
 
-    def _missing(self, finished: set[str]) -> Iterator[tuple[str, np.ndarray]]:
+    def _missing(self, folder: OutputFolder, model_name: str, finished: set[str]) -> Iterator[tuple[str, np.ndarray]]:
         def unfinished(indices: range) -> list[Run]:
             return [run for run in self.runs if any(self.file(run, index) not in finished for index in indices)]
 
         for chunk in self.data.own_chunks:
+            self.data.wait_for(chunk.stop)
+            if self.file(self.runs[0], chunk[-1]) not in folder.keys:
+                folder.keys |= self._keys(model_name, chunk)
             for made in self.generator(chunk, unfinished):
                 names = [self.file(made.run, index) for index in made.batch.indices]
                 yield from (each for each in zip(names, made.pixels(), strict=True) if each[0] not in finished)
 
-    def write_samples(self, folder: OutputFolder, finished: set[str], progress: bool) -> None:
-        own = (self.file(run, index) for chunk in self.data.own_chunks for index in chunk for run in self.runs)
-        total = sum(name not in finished for name in own)
-        waiting = max(_WAITING_PIXELS // math.prod(self.data.summaries[0].size), 16)
-        with folder.writing(self.data.processes.rank) as write:
-            written = threaded_map(lambda sample: write(*sample), self._missing(finished), waiting)
+    def write_samples(self, folder: OutputFolder, model_name: str, finished: set[str], progress: bool) -> None:
+        data = self.data
+        own = [index for chunk in data.own_chunks for index in chunk]
+        known = (self.file(run, index) for index in own if index < len(data.summaries) for run in self.runs)
+        total = len(own) * len(self.runs) - len(finished.intersection(known))
+        waiting = max(_WAITING_PIXELS // math.prod(data.summaries[0].size), 16)
+        with folder.writing(data.processes.rank) as write:
+            missing = self._missing(folder, model_name, finished)
+            written = threaded_map(lambda sample: write(*sample), missing, waiting)
             deque(bar("Sampling", progress, written, total, unit="image"), maxlen=0)
 
     def contact_sheet(self, out: Path) -> bytes:
@@ -140,8 +166,8 @@ class _Job:
         if trajectories:
             write_bytes(out / TRAJECTORY_FILE, self.trajectories())
         if archive:
-            images = threaded_map(lambda name: read_image(out / name).pixels, folder.keys)
-            write_archive(out / ARCHIVE_FILE, images, [name.rpartition(".")[0] for name in folder.keys])
+            images = threaded_map(lambda name: read_image(out / name).pixels, self.files())
+            write_archive(out / ARCHIVE_FILE, images, [name.rpartition(".")[0] for name in self.files()])
         self.plan.save(out / PLAN_FILE)
         write_json(out / RECORD_FILE, self.record())  # Last, as it marks the job as finished.
 
@@ -177,25 +203,30 @@ def sample_to_folder(
     require(1 <= samples <= MAX_REPLICATES, f"samples must be from 1 to {MAX_REPLICATES:,}, not {samples}")
     identical = f"this {plan.sampler} plan adds no noise, so the {samples} samples of an input would be identical"
     require(samples == 1 or plan.is_random, identical)
-    images = as_collection(images, format_for(model, form).pixel_range)
+    images = model.examples(as_collection(images, format_for(model, form).pixel_range))
+    images = images.needing_targets(COLUMNS)
     processes = Processes.join() if distributed else ALONE
 
-    with decoded_for(model, images, form, processes, progress=progress) as data:
+    with decoded_for(model, images, form, processes, progress=progress, in_background=True) as data:
         if npz:
             data.require_alike("an .npz file")
-        announce(f"Input: {data.description}")
+        first_account = data.description
+        announce(f"Input: {first_account}")
         job = _Job(Generator(model, data, batch_size), plan, seed, samples)
         chosen = "".join(f", {name} {value}" for name, value in job.plan.options.items() if not isinstance(value, dict))
         announce(f"Sampler: {plan.sampler}{chosen}; {job.plan.nfe} calls an image")
         processes.require_same(job.identity.record)
         path = processes.lead(job.default_out) if out is None else Path(out)
         with processes.holding(path / REPORT_FOLDER):
-            folder = job.folder(path, processes.lead(lambda: job.model_name(path)))
+            model_name = processes.lead(lambda: job.model_name(path))
+            folder = job.folder(path, model_name, overwrite=overwrite)
             finished = processes.lead(lambda: folder.claim(job.plan, images.files, overwrite))
             processes.lead(lambda: job.model_name(path, keep=True))
-            job.write_samples(folder, finished, progress and processes.leads)
+            job.write_samples(folder, model_name, finished, progress and processes.leads)
             processes.wait()
             processes.lead(lambda: job.write_reports(folder, trajectories=draw_trajectory, archive=npz))
+    if data.description != first_account:
+        announce(f"Input, in all: {data.description}")
     reused = f" ({len(finished):,} were finished already)" * bool(finished)
     announce(f"Wrote {len(folder.keys):,} samples to {path}{reused}, and their reports to {path / REPORT_FOLDER}")
-    return [path / name for name in folder.keys]
+    return [path / name for name in job.files()]

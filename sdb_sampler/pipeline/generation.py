@@ -54,15 +54,25 @@ def format_for(model: Model, form: ImageFormat | None) -> ImageFormat:
 
 @contextmanager
 def decoded_for(
-    model: Model, images: Collection, form: ImageFormat | None, processes: Processes = ALONE, *, progress: bool = False
+    model: Model,
+    images: Collection,
+    form: ImageFormat | None,
+    processes: Processes = ALONE,
+    *,
+    progress: bool = False,
+    in_background: bool = False,
 ) -> Iterator[Dataset]:
     """`images` as the input of `model`, with everything checked that can be before sampling."""
     image_format = format_for(model, form)
-    with Dataset(images, image_format, processes, progress=progress) as data:
-        needless = image_format.value_range and not any(summary.deep for summary in data.summaries)
-        require(not needless, "a value range is for 16-bit and float data, and these are all 8-bit")
+    with Dataset(images, image_format, processes, progress=progress, in_background=in_background) as data:
+
+        def range_is_needless() -> bool:
+            return bool(image_format.value_range) and not any(summary.deep for summary in data.summaries)
+
+        if range_is_needless() or data.summaries[0].label is not None:
+            data.wait_for()
+        require(not range_is_needless(), "a value range is for 16-bit and float data, and these are all 8-bit")
         labels = [summary.label for summary in data.summaries if summary.label is not None]
-        require(all(abs(label) < 2**31 for label in labels), "the labels are too large to be classes")
         model.check_conditions(masked=data.summaries[0].masked, labels=torch.tensor(labels) if labels else None)
         yield data
 
@@ -81,6 +91,7 @@ class Generator:
         return Problem(self.model, batch.source, clamp=clamp, mask=batch.mask, labels=batch.labels, gradients=gradients)
 
     def _sample(self, indices: range, runs: Sequence[Run]) -> Iterator[Samples]:
+        self.data.wait_for(indices.stop)
         batch = self.data.batch(indices)
         for run, images in zip(runs, sample_all(runs, self.problem(batch), batch.keys), strict=True):
             yield Samples(run, batch, images, self.data.image_format)

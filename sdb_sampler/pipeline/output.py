@@ -26,10 +26,23 @@ ARCHIVE_FILE = f"{REPORT_FOLDER}/samples.npz"
 _REPORTS = (RECORD_FILE, PLAN_FILE, SHEET_FILE, TRAJECTORY_FILE, ARCHIVE_FILE)
 
 
+def held_names(path: Path) -> set[str]:
+    """All that lies below `path` or that its journal lists, apart from the reports."""
+    names = set(read_journal(path))
+    seen = set()
+    for folder, subfolders, files in os.walk(path, followlinks=True):
+        place = Path(folder).relative_to(path)
+        repeated = (real := os.path.realpath(folder)) in seen
+        seen.add(real)
+        subfolders[:] = [] if repeated else [name for name in subfolders if name != REPORT_FOLDER]
+        names |= {(place / name).as_posix() for name in (*subfolders, *files)}
+    return names
+
+
 class OutputFolder:
     """`keys` gives each sample's path below `path`, with a hash of all that decides it."""
 
-    def __init__(self, path: Path, keys: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, keys: dict[str, str]) -> None:
         self.path = path
         self.keys = keys
 

@@ -89,7 +89,7 @@ def translate(
     pictures: Any = image if several else [image]
     if not pictures:
         return []
-    images = _Chain([_opened(picture, layout, image_format) for picture in pictures])
+    images = _Chain([model.examples(_opened(picture, layout, image_format)) for picture in pictures])
     with decoded_for(model, images, image_format) as data:
         generator = Generator(model, data, batch_size)
         batches = (made for chunk in data.chunks for made in generator(chunk, lambda _: [run]))

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from ..errors import require
 from ..values import whole
-from .memory import is_out_of_memory
+from .memory import is_out_of_memory, release_hoards
 
 T = TypeVar("T")
 Size = tuple[int, int]  # Width and height.
@@ -39,6 +39,7 @@ class Batcher:
                     raise
                 require(len(batch) > 1, "one {}×{} image does not fit in the device's memory".format(*size))
                 self._ceilings[size] = len(batch) // 2
+                release_hoards()
             else:
                 items = items[len(batch) :]
 

@@ -3,14 +3,31 @@
 import ctypes
 import platform
 import re
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 from ..errors import InputError, first_line
 
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_MAX = -4
 _EXHAUSTED = re.compile(r"out of memory|(?:can't|cannot|could not) allocate|not enough memory|bad_alloc", re.IGNORECASE)
+
+
+class Hoard(Protocol):
+    """Holds device memory that it could do without."""
+
+    def release(self) -> None: ...
+
+
+HOARDS: "weakref.WeakSet[Hoard]" = weakref.WeakSet()  # Each is released when a batch does not fit.
+
+
+def release_hoards() -> None:
+    """Frees what was kept for a batch size that is about to be given up."""
+    for hoard in HOARDS:
+        hoard.release()
 
 
 def keep_freed_memory() -> None:

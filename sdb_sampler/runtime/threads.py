@@ -1,10 +1,13 @@
 """Threads for decoding and writing, with a bounded amount of work in hand."""
 
 import os
+import queue
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import closing
+from typing import Generic, TypeVar
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -20,3 +23,42 @@ def threaded_map(work: Callable[[A], B], items: Iterable[A], depth: int = 32) ->
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+class Background(Generic[A]):
+    """Runs a generator in a thread, as far ahead as it can go."""
+
+    def __init__(self, items: Generator[A, None, None]) -> None:
+        self._ready: queue.SimpleQueue[A | BaseException] = queue.SimpleQueue()
+        self._error: BaseException | None = None
+        self._stopped = False
+        self._thread = threading.Thread(target=self._run, args=(items,), daemon=True)
+        self._thread.start()
+
+    def _run(self, items: Generator[A, None, None]) -> None:
+        try:
+            with closing(items):
+                for item in items:
+                    self._ready.put(item)
+                    if self._stopped:
+                        return
+        except BaseException as error:
+            self._error = error
+            self._ready.put(error)
+
+    def check(self) -> None:
+        """Raises what the generator raised, even if earlier items are still waiting."""
+        if self._error:
+            raise self._error
+
+    def take(self) -> A:
+        """The next item. There must be one."""
+        item = self._ready.get()
+        if isinstance(item, BaseException):
+            raise item
+        return item
+
+    def stop(self) -> None:
+        """Returns once the thread has ended."""
+        self._stopped = True
+        self._thread.join()

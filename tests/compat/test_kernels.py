@@ -11,15 +11,18 @@ import torch
 pytest.importorskip("triton")
 
 from ddbm_compat.unet.architecture import Architecture
+from ddbm_compat.unet.cuda.eager import EagerOps
 from ddbm_compat.unet.cuda.fused import FP8, Fp8Ops, FusedOps
 from ddbm_compat.unet.network import UNet
 from ddbm_compat.unet.plain import PlainOps
-from sdb_benchmarks.speed.networks import seeded_weights
+from ddbm_compat.unet.seeded import seeded_weights
 from sdb_sampler.runtime.devices import exact_and_repeatable
 from tests.recipes import error
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-PLAIN, FUSED = PlainOps(torch.float32), FusedOps(torch.float16)
+PLAIN = PlainOps(torch.float32)
+EAGER = EagerOps(torch.float16)
+FUSED = FusedOps(torch.float16)
 
 
 @pytest.fixture(autouse=True)
@@ -117,15 +120,16 @@ def test_whole_network_on_an_odd_size(architecture):
     weights, x = seeded_weights(architecture), vector(1, architecture.inputs, 6, 10)
     labels = torch.tensor([2], device=DEVICE) if architecture.classes else None
     outputs = []
-    for ops in (FUSED, PLAIN):
-        unet = UNet(weights, architecture, ops, head_width=32, device=DEVICE)
+    eager, plain = (UNet(weights, architecture, ops, head_width=32, device=DEVICE) for ops in (EAGER, PLAIN))
+    for unet in (eager.over(FUSED), plain):
         outputs.append(unet(x, unet.condition(torch.tensor(-173.25, device=DEVICE), labels)))
     assert error(*outputs) < 3e-3
 
 
-def test_kernels_compile_for_hopper():
+def test_kernels_compile_and_fit_on_every_supported_card():
     env = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    script = Path(__file__).with_name("compile_kernels.py")
-    result = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True)
+    command = [sys.executable, Path(__file__).with_name("compile_kernels.py"), "block", "80,86,89,90,120"]
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.split() == ["finish", "fold", "activate", "activate", "conv3x3", "wgmma"]
+    expected = [f"sm_{number} activate {'conv3x3 ' * (number >= 90)}finish fold" for number in (80, 86, 89, 90, 120)]
+    assert result.stdout.splitlines() == expected

@@ -11,9 +11,9 @@ from ddbm_compat.precision import _works
 from ddbm_compat.unet.architecture import Architecture
 from ddbm_compat.unet.network import UNet
 from ddbm_compat.unet.plain import PlainOps
+from ddbm_compat.unet.seeded import seeded_weights
 from sdb_benchmarks.speed.baselines import baseline
 from sdb_benchmarks.speed.benchmark import TOLERANCES
-from sdb_benchmarks.speed.networks import seeded_weights
 from tests.recipes import error
 
 CPU = torch.device("cpu")

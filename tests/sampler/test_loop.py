@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sdb_sampler as sdb
-from sdb_sampler.noise import Noise, content_key, distinct
+from sdb_sampler.noise import Distinct, Noise, content_key
 from sdb_sampler.problem import Problem
 from sdb_sampler.runtime.batching import Batcher
 from sdb_sampler.sharing import Run, count_calls, sample_all
@@ -82,7 +82,9 @@ def test_shared_calls_are_made_once_and_change_nothing():
         return model(x, t, source)
 
     problem = Problem(sdb.as_model(counted, sdb.VP()), SOURCE)
-    for run, shared in zip(runs, sample_all(runs, problem, distinct(map(content_key, SOURCE))), strict=True):
+    for run, shared in zip(
+        runs, sample_all(runs, problem, list(map(Distinct(), map(content_key, SOURCE)))), strict=True
+    ):
         assert torch.equal(shared, sdb.sample(run.plan, model, SOURCE, seed=run.seed, clamp=(-1, 1)))
     assert len(calls) == len(set(calls)) == count_calls(runs) < sum(run.plan.nfe for run in runs)
 

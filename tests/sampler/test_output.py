@@ -2,10 +2,12 @@
 
 import errno
 import fcntl
+import itertools
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -15,7 +17,8 @@ import torch
 
 import sdb_benchmarks as bench
 import sdb_sampler as sdb
-from tests.helpers import bag, identity, pixels_of, refuse, run, save, sketch
+from sdb_sampler.images.folders import Folder
+from tests.helpers import bag, identity, pixels_of, refuse, run, save, sketch, write_pairs
 
 QUICK = "sdb-sample --size 8 --nfe 3 --precision fp32"
 PLAN = sdb.make_plan("dbim", sdb.VP(), 2)
@@ -179,3 +182,57 @@ def test_one_rank_of_a_users_own_job_waits_for_no_other(monkeypatch):
     assert all(file.exists() for file in sdb.sample_to_folder(PLAN, model, sdb.Sketches(40), "out"))
     sweep = bench.Sweep(model, sdb.Sketches(40), bench.make_grid(model, [PLAN]))
     assert sweep.run(bench.Scorer(bench.load_extractor("random")), "run").about["samples"] == 40
+
+
+@pytest.fixture
+def many(monkeypatch):
+    """80 files, of which only the first chunk is read before sampling starts."""
+    monkeypatch.setattr("sdb_sampler.pipeline.dataset._CHECKED_FIRST", 4)
+    write_pairs("many", 80, 8)
+    bridge = sdb.make_bridge("vp")
+    return sdb.make_plan("sdb", bridge, 3), bridge
+
+
+def test_sampling_starts_before_the_last_file_is_read_and_a_late_fault_loses_nothing(many, monkeypatch):
+    plan, bridge = many
+    sampled = threading.Event()
+    read = Folder.read
+
+    def held_back(self, index, form):
+        if index == 70:
+            assert sampled.wait(60), "sampling waited for every file"
+        return read(self, index, form)
+
+    def denoise(x, t, source):
+        if list(Path("out").glob("*.png")):
+            sampled.set()
+        elif len(x) > 1 and next(calls) >= 3:
+            sampled.wait(0.5)
+        return source
+
+    calls = itertools.count()
+    model = sdb.as_model(denoise, bridge)
+    expected = [path.read_bytes() for path in sdb.sample_to_folder(plan, identity, "many", "whole")]
+    good = Path("many/70_AB.png").read_bytes()
+    Path("many/70_AB.png").write_bytes(good[:60])
+    monkeypatch.setattr(Folder, "read", held_back)
+    with pytest.raises(sdb.InputError, match="70_AB"):
+        sdb.sample_to_folder(plan, model, "many", "out")
+    kept = {path: path.stat().st_mtime_ns for path in Path("out").glob("*.png")}
+    assert kept
+    Path("many/70_AB.png").write_bytes(good)
+    assert [path.read_bytes() for path in sdb.sample_to_folder(plan, model, "many", "out")] == expected
+    assert all(path.stat().st_mtime_ns == then for path, then in kept.items())
+
+
+def test_a_late_sample_never_replaces_a_file_and_overwriting_waits_for_every_input(many):
+    plan, _ = many
+    precious = save("out/79_AB.png", bag())
+    content = precious.read_bytes()
+    with pytest.raises(sdb.InputError, match="already holds 79_AB"):
+        sdb.sample_to_folder(plan, identity, "many", "out")
+    first = save("out/0_AB.png", bag())
+    Path("many/78_AB.png").write_bytes(b"")
+    with pytest.raises(sdb.InputError, match="78_AB"):
+        sdb.sample_to_folder(plan, identity, "many", "out", overwrite=True)
+    assert precious.read_bytes() == first.read_bytes() == content

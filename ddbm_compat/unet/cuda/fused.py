@@ -14,11 +14,14 @@ from triton import cdiv, next_power_of_2
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from ..architecture import GROUPS
-from ..plain import Activation, Filter, PlainOps, Resampling
+from ..plain import Activation, Filter, PlainOps, Resampling, add_projection, as_rows, blank
 from . import kernels
 
 FP8 = torch.float8_e4m3fn
-_TILE_HEIGHT, _TILE_WIDTH = 8, 16
+_TILE_HEIGHT = 8
+_TILE_WIDTH = 16
+_STAGES = 3  # Tiles that the FP8 convolution holds in shared memory at once.
+_SPARE_SHARED_BYTES = 8192
 
 
 def _step(vector: Tensor) -> int:
@@ -27,10 +30,6 @@ def _step(vector: Tensor) -> int:
 
 def _channel_block(channels: int) -> int:
     return 64 if channels % 64 == 0 else 32
-
-
-def _blank(like: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    return torch.empty(shape, dtype=dtype, device=like.device, memory_format=torch.channels_last)
 
 
 class FusedOps(PlainOps):
@@ -49,7 +48,8 @@ class FusedOps(PlainOps):
     ) -> Activation:
         h = self._convolve(x, kernel, None)
         batch, channels, height, width = h.shape
-        pixels, block = height * width, _channel_block(channels)
+        pixels = height * width
+        block = _channel_block(channels)
         loops = min(next_power_of_2(cdiv(pixels, 32)), 8)
         parts = cdiv(pixels, 32 * loops)
         sums = torch.empty(batch, parts, 2, channels, device=h.device)
@@ -65,10 +65,12 @@ class FusedOps(PlainOps):
 
     def _affine(self, sources: Sequence[Activation], gain: Tensor, shift: Tensor) -> Tensor:
         """(batch, 2, channels): the scale and the offset that normalise the sources' stored values."""
-        (values, sums_a, pending), sums_b = sources[0], sources[-1].sums
+        values, sums_a, pending = sources[0]
+        sums_b = sources[-1].sums
         assert sums_a is not None and sums_b is not None
         batch, channels_a, height, width = values.shape
-        channels, parts_b = gain.shape[-1], sums_b.shape[1] * (len(sources) - 1)
+        channels = gain.shape[-1]
+        parts_b = sums_b.shape[1] * (len(sources) - 1)
         affine = torch.empty(batch, 2, channels, device=values.device)
         bias = gain if pending is None else pending
         kernels.fold[GROUPS, batch](
@@ -93,11 +95,13 @@ class FusedOps(PlainOps):
         batch, _, height, width = sources[0].values.shape
         height, width, rows = (height // 2, width // 2, 32) if pool else (height, width, 64)
         total = gain.shape[-1]
-        out = _blank(affine, (batch, total, height, width), self._input_dtype(feeds, height, width))
-        raw, first = [], 0
+        out = blank(affine, (batch, total, height, width), self._input_dtype(feeds, height, width))
+        raw = []
+        first = 0
         for x, _, _ in sources:
-            channels, block = x.shape[1], _channel_block(x.shape[1])
-            raw.append(_blank(x, (batch, channels, height, width), self.dtype) if pool else x)
+            channels = x.shape[1]
+            block = _channel_block(channels)
+            raw.append(blank(x, (batch, channels, height, width), self.dtype) if pool else x)
             kernels.activate[channels // block * cdiv(height * width, rows), batch](
                 x, affine, out, raw[-1], height * width, width, channels, total, first, silu, pool, rows, block
             )
@@ -105,12 +109,12 @@ class FusedOps(PlainOps):
         return out, raw
 
     def project(self, slices: Sequence[Tensor], kernel: Filter) -> Tensor:
-        batch, _, height, width = slices[0].shape
-        matrices = kernel.weight.flatten(1).split([x.shape[1] for x in slices], 1)
-        rows = [x.permute(0, 2, 3, 1).flatten(0, 2) for x in slices]
-        out = rows[0] @ matrices[0].T
-        for more, matrix in zip(rows[1:], matrices[1:], strict=True):
-            out.addmm_(more, matrix.T)
+        first, *others = slices
+        batch, channels, height, width = first.shape
+        matrix = kernel.weight.flatten(1)
+        out = as_rows(first) @ matrix[:, :channels].T
+        if others:
+            add_projection(out, others, matrix[:, channels:])
         return out.view(batch, height, width, -1).permute(0, 3, 1, 2)
 
 
@@ -122,6 +126,11 @@ class _Fp8Filter(Filter):
 
 class Fp8Ops(FusedOps):
     """Runs in FP8 the 3×3 convolutions whose shapes fill whole tiles, and the rest as `FusedOps` does."""
+
+    def __init__(self, dtype: torch.dtype, shared_bytes: int = 227 * 1024) -> None:
+        """`shared_bytes` is the most shared memory that a block may have. The default is Hopper's."""
+        super().__init__(dtype)
+        self._shared_bytes = shared_bytes
 
     def pack(self, weight: Tensor, resampling: Resampling = "same") -> Filter:
         plain = super().pack(weight, resampling)
@@ -141,11 +150,13 @@ class Fp8Ops(FusedOps):
     ) -> Activation:
         if x.dtype != FP8 or not isinstance(kernel, _Fp8Filter):
             return super().conv(x, kernel, bias, residual, transient=transient)
-        (batch, inputs, height, width), outputs = x.shape, len(kernel.matrix)
+        batch, inputs, height, width = x.shape
+        outputs = len(kernel.matrix)
         na, nb = (128, 0) if outputs % 128 == 0 else (128, 64) if outputs % 192 == 0 else (64, 0)
         rows = 16 if nb and height % 16 == 0 else _TILE_HEIGHT
-        depth = 128 if inputs % 128 == 0 else 64
-        out = _blank(x, (batch, outputs, height, width), self.dtype)
+        deep_bytes = _STAGES * (rows * _TILE_WIDTH + na + nb) * 128 + _SPARE_SHARED_BYTES
+        depth = 128 if inputs % 128 == 0 and deep_bytes <= self._shared_bytes else 64
+        out = blank(x, (batch, outputs, height, width), self.dtype)
         sums = torch.empty(batch, height // rows * (width // _TILE_WIDTH), 2, outputs, device=x.device)
         if residual is not None and residual.shape != out.shape:
             residual = F.interpolate(residual, scale_factor=2)
@@ -157,6 +168,6 @@ class Fp8Ops(FusedOps):
             *(kernel.scale, bias, added, out, sums, _step(bias), height, width, inputs, outputs),
             *(residual is not None, rows, _TILE_WIDTH, na, nb, depth),
             num_warps=8 if nb else 4,
-            num_stages=3,
+            num_stages=_STAGES,
         )
         return Activation(out, sums)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sdb_sampler.runtime.memory import HOARDS
+
 _MOST_SHAPES = 4
 
 
@@ -21,6 +23,12 @@ class Graphed:
     def __init__(self, function: Callable[..., Tensor]) -> None:
         self._function = function
         self._captures: dict[tuple[torch.Size, ...], _Capture] = {}
+        HOARDS.add(self)
+
+    def release(self) -> None:
+        """Drops every graph, and with the last of them their shared memory."""
+        self._captures.clear()
+        torch.cuda.empty_cache()
 
     def _capture(self, arguments: tuple[Tensor, ...]) -> _Capture:
         inputs = [argument.clone() for argument in arguments]
