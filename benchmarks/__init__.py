@@ -6,6 +6,7 @@ from sdb_sampler.runtime.lazy import exports
 
 if TYPE_CHECKING:
     from .metrics.features import load_extractor
+    from .metrics.paired import PairedMetric
     from .metrics.scorer import Scorer
     from .scoring import score
     from .sweeps.grid import make_grid
@@ -18,6 +19,7 @@ else:
         __name__,
         {
             "Outside": "sweeps.outside",
+            "PairedMetric": "metrics.paired",
             "Results": "sweeps.results",
             "Scorer": "metrics.scorer",
             "Sweep": "sweeps.sweep",
@@ -28,4 +30,4 @@ else:
         },
     )
 
-__all__ = ["Outside", "Results", "Scorer", "Sweep", "load_extractor", "make_grid", "score", "tune"]
+__all__ = ["Outside", "PairedMetric", "Results", "Scorer", "Sweep", "load_extractor", "make_grid", "score", "tune"]

@@ -18,6 +18,7 @@ from sdb_sampler.images.in_memory import Images
 from sdb_sampler.images.pixels import ImageFormat
 from sdb_sampler.pipeline.dataset import Dataset
 from sdb_sampler.runtime.batching import Size
+from sdb_sampler.runtime.files import StrPath, atomic
 from sdb_sampler.runtime.memory import needing_memory
 from sdb_sampler.runtime.progress import Announce, silent
 from sdb_sampler.runtime.store import Store
@@ -25,6 +26,7 @@ from sdb_sampler.runtime.store import Store
 from .metrics.measured import MeasuredSet, Partners
 from .metrics.scorer import Scorer
 from .metrics.sets import is_path, open_pictures, panels, places_by_name, require_places, stored_reference
+from .sweeps.per_image import Measured, per_image_csv
 
 
 def _sets_of(samples: Images | Sequence[Images]) -> list[Images]:
@@ -100,16 +102,20 @@ def score(
     size: int | tuple[int, int] | str | None = None,
     value_range: tuple[float, float] | None = None,
     limit: int | None = None,
+    per_image: StrPath | None = None,
     progress: bool = False,
     announce: Announce = silent,
 ) -> dict[str, Any]:
-    """Every metric of `scorer` by its column, with the counts. `announce` is told how each set was read.
+    """Every metric of `scorer` by its column, with its interval and the counts.
 
     A set is a folder, a pattern, an .npz file, or a (count, channels, height, width) tensor: bytes, or floats in
     `value_range` or else in [−1, 1]. Further sets of `samples` are more samples of the same sources, for AFD. `layout`
-    is the reference's, which is resized to the samples' size.
+    is the reference's, which is resized to the samples' size. `per_image` is a CSV to write with each sample's paired
+    metrics. `announce` is told how each set was read.
     """
     sets = _sets_of(samples)
+    require(not per_image or scorer.distances, "--per-image needs a paired metric, such as psnr")
+    require(not (per_image and Path(per_image).exists()), f"{per_image} exists already")
     require(len(sets) > 0, "there are no samples to score")
     require((len(sets) > 1) == ("afd" in scorer.metrics), "AFD, and only AFD, takes --samples once for each replicate")
     image_format = ImageFormat().changed(size, value_range)
@@ -137,6 +143,7 @@ def score(
         against = stored
         if decodes_truth:
             theirs = stack.enter_context(Dataset(truth, image_format, progress=progress))
+            scorer = scorer.on(theirs)
             if layout == "auto" and image_format.size and size in (None, "native"):
                 _refuse_side_by_side(ours, theirs)
             partners = _partners(ours, theirs, places) if scorer.distances and places else None
@@ -152,10 +159,14 @@ def score(
         repeats = [MeasuredSet(each, scorer, store).measure(progress=progress).rows for each in others]
         varied = [measured.rows, *repeats] if repeats else []
         scores = scorer.score(measured.measurements._replace(replicates=varied), against)
+        if per_image:
+            pieces = per_image_csv([Measured({}, measured.measurements)], list(scorer.distances), first.names)
+            with atomic(Path(per_image)) as file:
+                file.writelines(pieces)
     return {
-        **scores,
+        **{column: value for name, estimate in scores.items() for column, value in estimate.columns(name).items()},
         "features": scorer.extractor.name,
-        "metric": scorer.extractor.label,
+        "metric": scorer.label,
         "samples": len(first),
         "reference_samples": against.count,
         "too_few": scorer.too_few(len(first), against),

@@ -24,7 +24,7 @@ def test_a_sweep_loads_joins_and_resumes_without_sampling():
     assert f"{before.rows[0]['score']:.2f}" in run("sdb-bench table sweep --out joined")
     assert "made 0 calls" in run(f"sdb-bench sweep --data pairs {COMMON} --sampler dbim --nfe 2 --out sweep")
     after = bench.Results.load("sweep")
-    assert after.about == before.about
+    assert after.about.items() >= before.about.items()
     assert after.rows[0]["score"] == pytest.approx(before.rows[0]["score"], rel=1e-4)
 
 

@@ -33,14 +33,14 @@ def _pairs(data: Path, image_format: "ImageFormat", given: Mapping[str, Any]) ->
 
 def _say_ranking(ranking: "Ranking") -> None:
     from ..inspection.ranking import MARGIN
-    from ..reports.text import to_columns
+    from ..reports.text import Page, to_columns
 
     best = ranking.candidates[0]
     grid = [[f"The best of {len(ranking.candidates)} candidates", "error", "ratio"]]
     for values, error in ranking.candidates[:_SHOWN]:
         text = " ".join(f"{name}={str(value).replace(' ', '')}" for name, value in values.items())
         grid.append([text, f"{error:.3g}", f"{error / best.error:.2f}"])
-    say("\n" + to_columns(grid, 1))
+    say("\n" + to_columns(Page(grid, 1)))
     require(not ranking.misfit, str(ranking.misfit))
     for name, margin in ranking.margins.items():
         known = ranking.known.known.get(name)

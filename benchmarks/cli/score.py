@@ -12,7 +12,6 @@ from sdb_sampler.cli.command import Command, say
 from sdb_sampler.cli.flags import COUNT, PATH
 from sdb_sampler.errors import require
 
-from ..metrics.catalogue import METRIC_COLUMNS
 from .scoring_flags import feature_flags, metric_flags, open_scorer
 
 
@@ -28,6 +27,7 @@ from .scoring_flags import feature_flags, metric_flags, open_scorer
 @metric_flags
 @flags.device_flag
 @click.option("--precision", type=click.Choice(["auto", "fp32"]), default="auto", help="Of DINOv2.")
+@click.option("--per-image", type=PATH, help="A CSV to write, with each sample's paired metrics.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def score(samples: tuple[Path, ...], reference: Path, metrics: list[str] | None, as_json: bool, **given: Any) -> None:
     """Score samples made by any program. The reference is resized to the samples' size."""
@@ -35,18 +35,21 @@ def score(samples: tuple[Path, ...], reference: Path, metrics: list[str] | None,
         require(path.exists() or set(str(path)) & set("*?["), f"{path} does not exist")
 
     from .. import scoring
-    from ..reports.text import figure
+    from ..reports.text import with_margin
 
     passed = {name: given[name] for name in ("layout", "size", "value_range", "limit")}
     announce = partial(click.echo, err=True) if as_json else say
-    found = scoring.score(samples, reference, open_scorer(given, metrics), progress=True, announce=announce, **passed)
+    scorer = open_scorer(given, metrics)
+    found = scoring.score(
+        samples, reference, scorer, per_image=given["per_image"], progress=True, announce=announce, **passed
+    )
     if as_json:
         say(json.dumps(found, indent=2))
         return
-    say(f"{found['metric']}: {found['score']:.2f}")
-    for metric in METRIC_COLUMNS[1:]:
-        if metric in found:
-            say(f"{metric.upper()}: {figure(found[metric])}")
+    others = {column: title for column, title in scorer.titles.items() if column != scorer.headline}
+    for column, title in ({"score": scorer.label} | others).items():
+        if column in found:
+            say(f"{title}: {with_margin(found, column)}")
     against = f"{found['reference_samples']:,}" if found["reference_samples"] else "stored statistics"
     few = "; too few for a full covariance, so compare only at these counts" if found["too_few"] else ""
-    say(f"{found['samples']:,} samples against {against}{few}")
+    say(f"{found['samples']:,} samples against {against}, with 95% intervals{few}")

@@ -28,6 +28,7 @@ metric_flags = flags.group(
         metavar="NAME,...",
         help=f"Beside the score: {', '.join(list(METRICS)[1:])}.",
     ),
+    click.option("--headline", type=click.Choice(list(METRICS)), help="The metric that is the score.  [default: fd]"),
     click.option("--lpips-weights", type=flags.PATH, help="VGG-16's weights.  [default: from Hugging Face]"),
 )
 
@@ -37,13 +38,23 @@ def uses_demo(given: Mapping[str, Any]) -> bool:
     return not given["model"] and given["ckpt"] in (None, "demo", "flowers")
 
 
+def features_name(given: Mapping[str, Any], metrics: Sequence[str] = ()) -> str:
+    """The extractor that the flags ask for or, failing that, that the metrics need."""
+    wanted = [given.get("headline") or "fd", *metrics]
+    if not any(metric == "fid" or METRICS[metric].on_features for metric in wanted):
+        return given["features"] or "none"
+    return given["features"] or ("random" if "ckpt" in given and uses_demo(given) else "inception")
+
+
 def open_scorer(given: Mapping[str, Any], metrics: Sequence[str] | None = None) -> "Scorer":
     """The scorer that the flags describe."""
     from ..metrics.features import load_extractor
     from ..metrics.scorer import Scorer
 
-    name = given["features"] or ("random" if "ckpt" in given and uses_demo(given) else "inception")
-    require(name == "inception" or "fid" not in (metrics or ()), "FID needs --features inception")
+    metrics = metrics or ()
+    name = features_name(given, metrics)
+    require(name == "inception" or "fid" not in metrics, "FID needs --features inception")
     options = {"weights": given["feature_weights"], "protocol": given["protocol"], "device": given["device"]}
     extractor = load_extractor(name, exact=given["precision"] == "fp32", **options)
-    return Scorer(extractor, [metric for metric in metrics or () if metric != "fid"], given.get("lpips_weights"))
+    named = [metric for metric in metrics if metric != "fid"]
+    return Scorer(extractor, named, given.get("lpips_weights"), headline=given.get("headline"))

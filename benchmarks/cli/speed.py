@@ -38,7 +38,7 @@ def speed(
     from sdb_sampler.cli.opening import open_own_model
     from sdb_sampler.runtime.devices import pick_device
 
-    from ..reports.text import to_columns, to_csv
+    from ..reports.text import Page, to_columns, to_csv
     from ..speed.benchmark import benchmark
     from ..speed.own_model import time_model
 
@@ -55,7 +55,7 @@ def speed(
     rows: list[dict[str, Any]] = []
     for found in map(list, tables):
         keys = [key for key in dict.fromkeys(key for row in found for key in row) if key not in ("best", "correct")]
-        say(to_columns([keys, *([_text(row.get(key)) for key in keys] for row in found)], 2) + "\n")
+        say(to_columns(Page([keys, *([_text(row.get(key)) for key in keys] for row in found)], 2)) + "\n")
         rows += [row | {"hardware": hardware, "torch": str(torch.__version__)} for row in found]
         write_bytes(out, to_csv(rows))
     say(f"Wrote {out}")

@@ -1,22 +1,28 @@
 """`sdb-bench sweep`, `table` and `prepare-diode`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from sdb_sampler.cli import flags
-from sdb_sampler.cli.command import Command, say
+from sdb_sampler.cli.command import ARGUMENTS, Command, say
 from sdb_sampler.cli.flags import COUNT, PATH, ListOf
 from sdb_sampler.cli.user_code import find_named_sampler
-from sdb_sampler.errors import require
+from sdb_sampler.errors import InputError, require
 from sdb_sampler.images.layouts import LAYOUTS
 from sdb_sampler.samplers.options import OPTIONS
 from sdb_sampler.samplers.specs import split_spec
 
-from .scoring_flags import feature_flags, metric_flags, open_scorer, uses_demo
+from ..sweeps.presets import PRESETS
+from .scoring_flags import feature_flags, features_name, metric_flags, open_scorer, uses_demo
 
-DEMO_PAIRS = 256
+if TYPE_CHECKING:
+    from sdb_sampler import ImageFormat
+
+    from ..sweeps.sweep import Sweep
+
+DEMO_PAIRS = 64
 
 
 def data_folder(given: dict[str, Any], data: Path | None) -> Path | None:
@@ -42,6 +48,32 @@ def _samplers(texts: list[str] | None) -> list[Any] | None:
     return None if texts is None else [find_named_sampler(text) for text in texts if text != "none"]
 
 
+def _with_implied(metrics: list[str], job: "Sweep", given: dict[str, Any]) -> list[str]:
+    """With a preset's metrics and, on the official weights, FID under the protocol of the SDB rows too."""
+    from ..sweeps.grid import is_official
+
+    inception = features_name(given, metrics) == "inception"
+    if preset := PRESETS.get(given["preset"]):
+        images = {"channels": job.model.image_format.channels, "has_pairs": job.images.has_targets}
+        possible = preset.metrics_for(inception=inception, **images)
+        if left_out := [metric for metric in preset.metrics if metric not in possible]:
+            say(f"Leaving out {', '.join(left_out)}, which these features or images cannot have")
+        metrics = [*metrics, *possible]
+    with_sdb = any(cell.sampler == "sdb" for cell in job.cells)
+    both = is_official(job.model) and with_sdb and inception and given["protocol"] == "ddbm" and not given["reference"]
+    return metrics + ["fid_ecsi"] * both
+
+
+def _say_forecast(job: "Sweep", out: Path, form: "ImageFormat", metrics: list[str], given: dict[str, Any]) -> None:
+    try:
+        scorer = open_scorer(given, metrics)
+    except InputError as error:  # A cluster's login node may lack the features' weights.
+        scorer = None
+        say(f"Counting the sampling alone, and none of it as finished: {error}")
+    options = {name: given[name] for name in ("batch_size", "save_samples")}
+    say(f"Left to do: {job.forecast(scorer, out, form=form, **options)}")
+
+
 def _say_written(out: Path, moved_to: Path | None) -> None:
     moved = f"; the different ones that were there are in {moved_to}" if moved_to else ""
     say(f"Wrote the tables and plots to {out}{moved}")
@@ -58,6 +90,7 @@ def _say_written(out: Path, moved_to: Path | None) -> None:
     metavar="NAME[:OPTION=VALUE],...",
     help="Names, FILE.py:FUNCTION, or none.  [default: ddbm,dbim,sdb]",
 )
+@click.option("--preset", type=click.Choice(list(PRESETS)), help="A paper's samplers, calls and metrics.")
 @click.option("--nfe", type=ListOf(int), help="[default: 5,10,20]")
 @flags.sampler_flags(lists=True)
 @click.option("--plan", "plans", type=flags.PlanFile(), multiple=True, help="A saved plan, as a row; repeatable.")
@@ -71,7 +104,7 @@ def _say_written(out: Path, moved_to: Path | None) -> None:
 @click.option("--reference-layout", type=click.Choice(LAYOUTS), help="[default: --layout, if the files look alike]")
 @click.option("--name", help="What tables call this run.  [default: the checkpoint's name]")
 @click.option("--save-samples", is_flag=True, help="Also keep every sample as an image.")
-@click.option("--dry-run", is_flag=True, help="Show the cost, and stop.")
+@click.option("--dry-run", is_flag=True, help="Estimate the time and the disk that are left, and stop.")
 def sweep(data: Path | None, out: Path | None, metrics: list[str] | None, **given: Any) -> None:
     """Score a grid of samplers, by default that of the SDB paper's Table 2.
 
@@ -79,7 +112,9 @@ def sweep(data: Path | None, out: Path | None, metrics: list[str] | None, **give
     """
     data = data_folder(given, data)
     outside = [_outside(text) for text in given["outside"]]
-    samplers = _samplers(given["sampler"])
+    preset = PRESETS.get(given["preset"])
+    samplers = _samplers([*preset.samplers, *(given["sampler"] or ())] if preset else given["sampler"])
+    require(not (preset and given["nfe"]) or given["sampler"], "the preset has its own calls; --nfe is for a --sampler")
 
     from sdb_sampler.cli.opening import open_model_and_images
 
@@ -89,14 +124,17 @@ def sweep(data: Path | None, out: Path | None, metrics: list[str] | None, **give
     grid = make_grid(model, samplers, given["nfe"], given["plans"], **{name: given[name] for name in OPTIONS})
     cells: list[Any] = [*grid, *(Outside(*each) for each in outside)]
     job = Sweep(model, images, cells, given["seeds"], given["afd_sources"], given["afd_samples"])
+    job.command = ["sdb-bench", "sweep", *click.get_current_context().meta[ARGUMENTS]]
+    metrics = _with_implied(metrics or [], job, given)
     scorer = None if given["dry_run"] else open_scorer(given, metrics)
-    cost = job.cost(afd="afd" in (metrics or ()))
+    cost = job.cost(afd="afd" in (*metrics, given["headline"]))
     calls = f"{cost.calls:,} network calls ({cost.unshared_calls:,} if cells shared none)"
     say(f"{model}\nCost: {len(cells)} cells, {cost.samples:,} samples, {calls}")
+    out = out or Path("runs", model.name)
     if scorer is None:
         say(f"Data: {images.description}; {image_format}")
+        _say_forecast(job, out, image_format, metrics, given)
         return
-    out = out or Path("runs", model.name)
     passed = {name: given[name] for name in ("reference", "reference_layout", "name", "batch_size", "save_samples")}
     results = job.run(scorer, out, form=image_format, distributed=True, progress=True, announce=say, **passed)
     if results.calls_made < cost.calls:

@@ -1,42 +1,40 @@
 """One set of measured samples beside its reference: what each metric is computed from."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from . import statistics
 from .features import Extractor, Inception
-from .statistics import (
-    Blocks,
-    Gaussian,
-    average_feature_distance,
-    inception_score,
-    kernel_distance,
-    paired_kernel_distance,
-    thin,
-)
+from .frechet import Frechet, Gaussian
+from .intervals import Estimate
+from .statistics import Blocks
 
 FEATURES = "features"
+ECSI_FEATURES = "ecsi features"  # Inception's under the other protocol, when both are measured.
+
+
+class Measurements(NamedTuple):
+    """A row for each of `size` images, under the name of each kind of features and of each paired measurement."""
+
+    size: int
+    rows: Mapping[str, Callable[[], Blocks]]
+    replicates: Sequence[Callable[[], Blocks]] = ()  # The features of each sample of the same sources, for AFD.
+    varied_sources: int | None = None  # How many of those sources AFD takes.
 
 
 @dataclass
 class Reference:
     """The features that samples are compared with."""
 
-    gaussian: Gaussian
+    gaussians: Mapping[str, Gaussian]  # For each kind of features.
     count: int | None  # None for stored statistics.
     rows: np.ndarray | None = None  # For KID.
     paired: bool = False  # Whether it is the samples' own targets, in their order.
-
-
-class Measurements(NamedTuple):
-    """A row for each of `size` samples, under `FEATURES` and under the name of each paired distance."""
-
-    size: int
-    rows: Mapping[str, Callable[[], Blocks]]
-    replicates: Sequence[Callable[[], Blocks]] = ()  # The features of each sample of the same sources, for AFD.
-    varied_sources: int | None = None  # How many of those sources AFD takes.
+    # The features, if other images would bring another reference. Otherwise intervals take it as fixed.
+    drawn: Mapping[str, Callable[[], Blocks]] = field(default_factory=dict)
 
 
 @dataclass
@@ -47,29 +45,52 @@ class Comparison:
     reference: Reference
     extractor: Extractor
 
-    def frechet_distance(self) -> float:
+    def frechet_distance(self, kind: str = FEATURES) -> Estimate:
         """Between Gaussians fitted to the two sets of features."""
-        return self.reference.gaussian.frechet(Gaussian.fit(self.samples.rows[FEATURES]()))
+        rows = self.samples.rows[kind]
+        frechet = Frechet(Gaussian.fit(rows()), self.reference.gaussians[kind])
+        influences = map(frechet.of_samples, rows())
+        if targets := self.reference.drawn.get(kind):
+            influences = map(np.add, influences, map(frechet.of_reference, targets()))
+        return Estimate.of(frechet.distance, influences, self.samples.size)
 
-    def kernel_distances(self) -> tuple[float, float | None]:
+    def ecsi_distance(self) -> Estimate:
+        """FID under ECSI's protocol, beside a score under DDBM's."""
+        return self.frechet_distance(ECSI_FEATURES)
+
+    def kernel_distances(self) -> tuple[Estimate, Estimate | None]:
         """KID and, against the samples' own targets, its paired form."""
-        ours = thin(self.samples.rows[FEATURES](), self.samples.size)
+        ours = statistics.thin(self.samples.rows[FEATURES](), self.samples.size)
         theirs = self.reference.rows
         assert theirs is not None
-        return kernel_distance(ours, theirs), paired_kernel_distance(ours, theirs) if self.reference.paired else None
 
-    def inception_score(self) -> float:
+        def estimate(value: float, *, paired: bool) -> Estimate:
+            influences = statistics.kernel_influences(ours, theirs, paired=paired)
+            if self.reference.drawn:
+                influences += statistics.kernel_influences(theirs, ours, paired=paired)
+            return Estimate.of(value, [influences], len(ours))
+
+        plain = estimate(statistics.kernel_distance(ours, theirs), paired=False)
+        if not self.reference.paired:
+            return plain, None
+        return plain, estimate(statistics.paired_kernel_distance(ours, theirs), paired=True)
+
+    def inception_score(self) -> Estimate:
         """Of the samples alone."""
         assert isinstance(self.extractor, Inception)
-        return inception_score(self.samples.rows[FEATURES](), self.extractor.logits)
+        rows = self.samples.rows[FEATURES]
+        influences = statistics.inception_influences(rows(), self.extractor.logits)
+        return Estimate.of(statistics.inception_score(rows(), self.extractor.logits), influences, self.samples.size)
 
-    def mean_distance(self, name: str) -> float | None:
-        """From each sample to its own target."""
+    def mean(self, name: str) -> Estimate | None:
+        """Of a measurement between each sample and its own target."""
         if name not in self.samples.rows:
             return None
-        return sum(float(block.sum(dtype=np.float64)) for block in self.samples.rows[name]()) / self.samples.size
+        return Estimate.of_mean(np.concatenate(list(self.samples.rows[name]())))
 
-    def diversity(self) -> float | None:
+    def diversity(self) -> Estimate | None:
         """AFD."""
-        replicates = [features() for features in self.samples.replicates]
-        return average_feature_distance(replicates, self.samples.varied_sources) if replicates else None
+        if not self.samples.replicates:
+            return None
+        distances = statistics.feature_distances([features() for features in self.samples.replicates])
+        return Estimate.of_mean(distances[: self.samples.varied_sources])

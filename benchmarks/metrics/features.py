@@ -1,5 +1,6 @@
 """Feature extractors. Each takes (batch, channels, height, width) floats from 0 to 255."""
 
+import copy
 import hashlib
 import io
 import math
@@ -90,12 +91,20 @@ class Inception(Extractor):
             raise InputError(f"{weights} does not hold torch-fidelity's Inception weights") from None
         *body, self._classifier = network.to(device, memory_format=torch.channels_last).children()
         self._body = torch.nn.Sequential(*body)
-        self.protocol = protocol
         self.official = digest.startswith(_INCEPTION_DIGEST)
-        self.identity = f"inception/{protocol}/{digest}"
-        self.label = (
-            f"FID ({protocol} protocol)" if self.official else f"FD-Inception (other weights, {protocol} protocol)"
-        )
+        self._digest = digest
+        self._follow(protocol)
+
+    def _follow(self, protocol: str) -> None:
+        self.protocol = protocol
+        self.identity = f"inception/{protocol}/{self._digest}"
+        self.label = ("FID (" if self.official else "FD-Inception (other weights, ") + f"{protocol} protocol)"
+
+    def under(self, protocol: str) -> "Inception":
+        """The same network under another protocol."""
+        twin = copy.copy(self)
+        twin._follow(protocol)
+        return twin
 
     @staticmethod
     def _download(url: str) -> Path:
@@ -126,7 +135,7 @@ class Dinov2(Extractor):
     """The pooled output of DINOv2's smallest model."""
 
     name = "dinov2"
-    label = "FD-DINOv2"
+    label = "FD-DINOv2-S"  # The published FD-DINOv2 uses ViT-L.
 
     def __init__(self, device: torch.device, weights: Path | None, precision: str) -> None:
         require(find_spec("transformers"), "--features dinov2 needs transformers: `pip install transformers`")
@@ -185,6 +194,18 @@ class RandomConvolutions(Extractor):
         return 10 * torch.cat(statistics, 1)
 
 
+class NoFeatures(Extractor):
+    """Stands in where only paired metrics are wanted. It says which device they run on."""
+
+    name = identity = "none"
+    label = "no features"
+    size = 0
+    any_channels = True
+
+    def _features(self, images: Tensor) -> Tensor:
+        return images.new_zeros(len(images), 0)
+
+
 @needing_memory("load the feature extractor")
 def load_extractor(
     name: str,
@@ -194,18 +215,18 @@ def load_extractor(
     device: str | torch.device = "auto",
     exact: bool = False,
 ) -> Extractor:
-    """The extractor `inception`, `dinov2` or `random`, with its `weights` downloaded unless they are given.
+    """The extractor `inception`, `dinov2`, `random` or `none`, with its `weights` downloaded unless they are given.
 
     DINOv2 runs in the device's default precision unless `exact`; the others always run in float32.
     """
     require(name in EXTRACTORS, f"unknown features {name!r}; choose from {', '.join(EXTRACTORS)}")
     require(protocol in PROTOCOLS, f"unknown protocol {protocol!r}; choose from {', '.join(PROTOCOLS)}")
     require(name == "inception" or protocol == "ddbm", "the ecsi protocol applies to Inception features only")
-    require(name != "random" or not weights, "random features take no weights")
+    require(name not in ("random", "none") or not weights, f"the features {name!r} take no weights")
     device = pick_device(device)
     path = Path(weights) if weights else None
     if name == "inception":
         return Inception(device, path, protocol)
     if name == "dinov2":
         return Dinov2(device, path, pick_precision("fp32" if exact else "auto", device))
-    return RandomConvolutions(device)
+    return RandomConvolutions(device) if name == "random" else NoFeatures(device)

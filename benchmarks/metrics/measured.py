@@ -35,11 +35,11 @@ class MeasuredSet:
         self._scorer = scorer
         self._store = store
         self._partners = partners
-        self._names = list(scorer.identities) if partners else [FEATURES]
+        self._names = list(scorer.identities) if partners else list(scorer.extractors)
 
     def _key(self, name: str, chunk: range) -> str:
         against = None
-        if self._partners and name != FEATURES:
+        if self._partners and name in self._scorer.distances:
             against = self._partners.data.content_of(self._partners.places[chunk.start : chunk.stop])
         return self._scorer.key(name, self.data.content_of(chunk), against)
 
@@ -50,7 +50,7 @@ class MeasuredSet:
     def _measure_block(self, names: Sequence[str], block: range) -> list[np.ndarray]:
         images = self._intensities(self.data, block)
         targets = None
-        if self._partners and names != [FEATURES]:
+        if self._partners and self._scorer.distances.keys() & names:
             targets = self._intensities(self._partners.data, self._partners.places[block.start : block.stop])
         return [self._scorer.measure(name, images, targets) for name in names]
 
@@ -79,7 +79,7 @@ class MeasuredSet:
 
     def as_reference(self, *, paired: bool) -> Reference:
         """The set as something to score against."""
-        return self._scorer.reference(self.rows, len(self.data), paired=paired)
+        return self._scorer.reference(self.measurements, paired=paired)
 
     @property
     def identity(self) -> str:

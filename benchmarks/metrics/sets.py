@@ -19,10 +19,10 @@ from sdb_sampler.runtime.files import StrPath
 from sdb_sampler.values import whole
 from sdb_sampler.wording import first_few
 
-from .comparison import Reference
+from .comparison import FEATURES, Reference
 from .features import Inception
+from .frechet import Gaussian
 from .scorer import Scorer
-from .statistics import Gaussian
 
 
 def is_path(images: object) -> TypeGuard[StrPath]:
@@ -106,11 +106,11 @@ def stored_reference(images: Collection, scorer: Scorer) -> Reference | None:
         return None
     extractor = scorer.extractor
     usable = isinstance(extractor, Inception) and extractor.official and extractor.protocol == "ddbm"
-    if not usable or "kid" in scorer.metrics or len(images) < images.stored_count:
+    if not usable or {"kid", "fid_ecsi"} & scorer.metrics.keys() or len(images) < images.stored_count:
         require(len(images), f"{images.path} holds only statistics, which serve FID under the ddbm protocol alone")
         return None
     mean, covariance = (torch.from_numpy(images.array(name)).double() for name in ("mu", "sigma"))
     size = extractor.size
     fits = mean.shape == (size,) and covariance.shape == (size, size)
     require(fits, f"mu and sigma in {images.path} are not {size} wide")
-    return Reference(Gaussian(mean, covariance), len(images) or None)
+    return Reference({FEATURES: Gaussian(mean, covariance)}, len(images) or None)

@@ -2,58 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sdb_sampler.errors import require
-
 Blocks = Iterable[np.ndarray]
 KID_ROWS = 10_000
 _KID_SUBSET = 1000
 _IS_CHUNK = 5000
-
-
-@dataclass
-class Gaussian:
-    """The mean and covariance of a set of features, in float64."""
-
-    mean: Tensor
-    covariance: Tensor
-
-    @classmethod
-    def fit(cls, blocks: Blocks) -> "Gaussian":
-        """From rows that arrive in blocks."""
-        count = 0
-        origin = total = products = torch.zeros(())
-        for block in blocks:
-            rows = torch.from_numpy(block).double()
-            if not count:  # Sums about a point near the mean lose no digits.
-                origin = rows.mean(0)
-                total = torch.zeros_like(origin)
-                products = origin.new_zeros(len(origin), len(origin))
-            rows = rows - origin
-            count += len(rows)
-            total += rows.sum(0)
-            products.addmm_(rows.T, rows)
-        require(count > 1, f"a score needs at least 2 images in each set, not {count}")
-        return cls(origin + total / count, (products - torch.outer(total, total) / count) / (count - 1))
-
-    @cached_property
-    def root(self) -> Tensor:
-        """R with R·Rᵀ the covariance, and no more columns than its rank."""
-        values, vectors = torch.linalg.eigh(self.covariance)
-        kept = values > values[-1] * 1e-13
-        return vectors[:, kept] * values[kept].sqrt()
-
-    def frechet(self, other: "Gaussian") -> float:
-        """‖μ − μ′‖² + tr(Σ + Σ′ − 2√(ΣΣ′)). ΣΣ′ has the eigenvalues of the symmetric RᵀΣ′R, and R is found once."""
-        overlap = torch.linalg.eigvalsh(self.root.T @ other.covariance @ self.root).clamp_min(0).sqrt().sum()
-        spread = self.covariance.trace() + other.covariance.trace() - 2 * overlap
-        return max(float((self.mean - other.mean).square().sum() + spread), 0.0)
 
 
 def regroup(blocks: Blocks, size: int) -> Iterator[np.ndarray]:
@@ -90,6 +47,10 @@ def kernel_distance(samples: np.ndarray, reference: np.ndarray) -> float:
     return kid_features_to_metric(*sets, kid_subsets=subsets, kid_subset_size=size, verbose=False)[KEY_METRIC_KID_MEAN]
 
 
+def _subsets(count: int, parts: int | None = None) -> list[np.ndarray]:
+    return np.array_split(np.arange(count), parts or math.ceil(count / _KID_SUBSET))
+
+
 def paired_kernel_distance(samples: np.ndarray, targets: np.ndarray) -> float:
     """KID without the terms that join a sample to its own target. Those pull KID below zero on small paired sets."""
     from torch_fidelity.metric_kid import kernel_poly, mmd2
@@ -99,8 +60,25 @@ def paired_kernel_distance(samples: np.ndarray, targets: np.ndarray) -> float:
         y = targets[rows].astype(np.float64)
         return mmd2(kernel_poly(x, x), kernel_poly(x, y), kernel_poly(y, y), mmd_est="u-statistic")
 
-    subsets = np.array_split(np.arange(len(samples)), math.ceil(len(samples) / _KID_SUBSET))
-    return float(np.mean([subset(rows) for rows in subsets]))
+    return float(np.mean([subset(rows) for rows in _subsets(len(samples))]))
+
+
+def kernel_influences(ours: np.ndarray, theirs: np.ndarray, *, paired: bool) -> np.ndarray:
+    """The influence on KID of each row of `ours`: how much nearer it lies to its own set than to the other."""
+    from torch_fidelity.metric_kid import kernel_poly
+
+    def mean_of_others(kernel: np.ndarray) -> np.ndarray:
+        return (kernel.sum(1) - kernel.diagonal()) / (len(kernel) - 1)
+
+    influences = []
+    subsets = _subsets(len(ours))
+    for rows, partners in zip(subsets, _subsets(len(theirs), len(subsets)), strict=True):
+        x = ours[rows].astype(np.float64)
+        across = kernel_poly(x, theirs[partners if len(partners) else slice(None)].astype(np.float64))
+        influences.append(
+            2 * (mean_of_others(kernel_poly(x, x)) - (mean_of_others(across) if paired else across.mean(1)))
+        )
+    return np.concatenate(influences)
 
 
 def inception_score(blocks: Blocks, logits: Callable[[np.ndarray], Tensor]) -> float:
@@ -111,11 +89,19 @@ def inception_score(blocks: Blocks, logits: Callable[[np.ndarray], Tensor]) -> f
     return float(np.mean([isc_features_to_metric(logits(rows), 1, False)[KEY_METRIC_ISC_MEAN] for rows in chunks]))
 
 
-def average_feature_distance(replicates: Sequence[Blocks], sources: int | None = None) -> float:
-    """AFD (Eq. 13) over the first `sources`. Each replicate holds one sample of every source, in equal blocks."""
+def inception_influences(blocks: Blocks, logits: Callable[[np.ndarray], Tensor]) -> Iterator[np.ndarray]:
+    """Each image's influence on the Inception Score: its divergence from its chunk's classes, times that score."""
+    for rows in regroup(blocks, _IS_CHUNK):
+        logs = logits(rows).double().log_softmax(1)
+        divergences = (logs.exp() * (logs - logs.exp().mean(0).clamp_min(1e-300).log())).sum(1)
+        yield ((divergences - divergences.mean()) * divergences.mean().exp()).numpy()
+
+
+def feature_distances(replicates: Sequence[Blocks]) -> np.ndarray:
+    """Each source's term of AFD (Eq. 13). Each replicate holds one sample of every source, in equal blocks."""
     means = []
     for blocks in zip(*replicates, strict=True):
         by_source = torch.from_numpy(np.stack(blocks)).double().transpose(0, 1)
         distances = torch.cdist(by_source, by_source, compute_mode="donot_use_mm_for_euclid_dist")
         means.append((distances.sum((1, 2)) / (len(blocks) * (len(blocks) - 1))).numpy())
-    return float(np.concatenate(means)[:sources].mean())
+    return np.concatenate(means)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ..sweeps.grid import row_label
 from ..sweeps.results import Results
-from .tables import Record
+from ..sweeps.rows import Record
 
-_SAME_TASK = ("task", "model", "data", "reference", "extractor", "samples", "seeds")
+_SAME_TASK = ("task", "metric", "model", "data", "reference", "extractor", "samples", "seeds")
 
 
 def _place(row: Record) -> tuple[str, int | None]:
@@ -21,10 +21,15 @@ def _joined(first: Results, second: Results) -> Results | None:
     rows = {_place(row): row for row in first.rows}
     for row in second.rows:
         known = rows.get(_place(row), {})
-        if any(known[name] != row[name] for name in known.keys() & row.keys()):
+        if any(known[name] != row[name] for name in known.keys() & row.keys() - {"shares"}):
             return None
-        rows[_place(row)] = known | row
-    return Results(first.about | second.about, list(rows.values()))
+        rows[_place(row)] = known | row | {"shares": known.get("shares", {}) | row.get("shares", {})}
+    about = first.about | second.about
+    about["titles"] = first.about.get("titles", {}) | second.about.get("titles", {})
+    about["higher_is_better"] = sorted(
+        {name for each in (first, second) for name in each.about.get("higher_is_better", ())}
+    )
+    return Results(about, list(rows.values()))
 
 
 def merge(sweeps: Sequence[Results]) -> list[Results]:

@@ -1,90 +1,96 @@
-"""Plots of score against calls and against η, a panel for each task."""
+"""Plots of the score against calls, against each swept option and against diversity, with a panel for each task."""
 
 import io
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from matplotlib import rc_context
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter, NullLocator
 
 from sdb_sampler.values import is_number
 
-from ..sweeps.grid import row_label
-from .tables import Record, Table
+from ..sweeps.rows import Record
+from .panels import Point, draw_panel, styles_for
+from .tables import Table, shown_label
+from .text import margin_of
 
-_MARKERS = "os^Dv<>PX*"
-_LINES = ("-", "--", ":", "-.")  # Colours and markers recur after ten lines.
-_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-
-
-class _Point(NamedTuple):
-    line: str
-    x: float | None  # None stands for a level across the whole axis.
-    score: float
-    deviation: float
-
-
-def _draw_line(axes: Axes, points: Sequence[_Point], number: int) -> Any:
-    placed = sorted((point.x, point.score, point.deviation) for point in points if point.x is not None)
-    levels = [axes.axhline(point.score, color=f"C{number}", ls=":") for point in points if point.x is None]
-    if not placed:
-        return levels[0]
-    style = _LINES[number // 10 % len(_LINES)]
-    x, y, deviation = zip(*placed, strict=True)
-    return axes.errorbar(x, y, deviation, color=f"C{number}", marker=_MARKERS[number % 10], ls=style, ms=4)
+_STYLE: Any = {
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+}
+_NO_DATES = {"png": {"Software": None}, "pdf": {"CreationDate": None, "Creator": None, "Producer": None}}
+Placing = Callable[[Record], tuple[str, Any] | None]
+"""Gives a cell's line and its place along the axis, or None to leave it out."""
 
 
-def _scale(axes: Axes, points: Sequence[_Point], *, logarithmic: bool) -> None:
-    axes.set_xscale("log" if logarithmic else "linear")
-    if all(point.score > 0 for point in points):
-        axes.set_yscale("log")
-        axes.yaxis.set_major_formatter("{x:g}")
-        axes.yaxis.set_minor_formatter(LogFormatter(labelOnlyBase=False, minor_thresholds=(2, 0.5)))
-    ticks = sorted({point.x for point in points if point.x is not None})
-    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.grid(alpha=0.25, which="both")
+def _by_calls(cell: Record) -> tuple[str, Any]:
+    return shown_label(cell), cell["nfe_used"] or None
 
 
-def _plot(table: Table, axis: str, place: Callable[[Record], tuple[str, float | None] | None]) -> bytes | None:
-    """`place` gives a cell's line and its place along the axis."""
-    panels = [
-        [_Point(*found, cell["score"], cell.get("score_std", 0)) for cell in sweep.rows if (found := place(cell))]
-        for sweep in table.sweeps
-    ]
-    lines = list(dict.fromkeys(point.line for panel in panels for point in panel))
-    if len({point.x for panel in panels for point in panel} - {None}) < 2:
+def _by_option(option: str, cell: Record) -> tuple[str, Any] | None:
+    if option not in cell["options"]:
         return None
-    with rc_context(_STYLE):
-        figure = Figure((2.2 + 5 * len(panels), 4.2), layout="constrained")
-        (row,) = figure.subplots(1, len(panels), squeeze=False)
-        handles = {}
-        for axes, task, panel in zip(row, table.tasks, panels, strict=True):
-            for number, line in enumerate(lines):
-                if points := [point for point in panel if point.line == line]:
-                    handles[line] = _draw_line(axes, points, number)
-            axes.set(title=task, xlabel=axis, ylabel=table.metric)
-            _scale(axes, panel, logarithmic=axis != "η")
-        figure.legend(
-            list(handles.values()), list(handles), loc="outside right center", frameon=False, fontsize="small"
+    others = {name: value for name, value in cell["options"].items() if name != option}
+    return f"{shown_label(cell | {'options': others})}, NFE {cell['nfe']}", cell["options"][option]
+
+
+def _by_diversity(cell: Record) -> tuple[str, Any] | None:
+    return (shown_label(cell), cell["afd"]) if "afd" in cell else None
+
+
+def _points(cells: list[Record], place: Placing) -> list[Point]:
+    placed = [(cell, found) for cell in sorted(cells, key=lambda cell: cell["nfe"] or 0) if (found := place(cell))]
+    numeric = all(x is None or is_number(x) for _, (_, x) in placed)
+    return [
+        Point(
+            cell["sampler"],
+            line,
+            x if numeric else str(x),
+            cell["score"],
+            margin_of(cell, "score") or 0,
+            cell["nfe_used"],
         )
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None})
-    return buffer.getvalue()
+        for cell, (line, x) in placed
+    ]
+
+
+def _plot(table: Table, name: str, axis: str, place: Placing) -> dict[str, bytes]:
+    panels = {task: _points(sweep.rows, place) for task, sweep in zip(table.tasks, table.sweeps, strict=True)}
+    if len({point.x for points in panels.values() for point in points} - {None}) < 2:
+        return {}
+    panels = {task: points for task, points in panels.items() if any(point.x is not None for point in points)}
+    order = [found[0] for sweep in table.sweeps for cell in sweep.rows if (found := place(cell))]
+    styles = styles_for(
+        sorted((point for points in panels.values() for point in points), key=lambda p: order.index(p.line))
+    )
+    higher = table.higher_is_better("score")
+    files = {}
+    with rc_context(_STYLE):
+        figure = Figure((2.2 + 4.6 * len(panels), 3.8), layout="constrained")
+        (row,) = figure.subplots(1, len(panels), squeeze=False)
+        handles: dict[str, Any] = {}
+        for axes, (task, points) in zip(row, panels.items(), strict=True):
+            handles |= draw_panel(axes, points, styles, name, higher_is_better=higher)
+            axes.set(title=task, xlabel=axis, ylabel=f"{table.metric} ({'higher' if higher else 'lower'} is better)")
+        lines = [line for line in styles if line in handles]
+        figure.legend(
+            [handles[line] for line in lines], lines, loc="outside right center", frameon=False, fontsize="small"
+        )
+        for kind, metadata in _NO_DATES.items():
+            buffer = io.BytesIO()
+            figure.savefig(buffer, format=kind, dpi=150, metadata=metadata)
+            files[f"score_vs_{name}.{kind}"] = buffer.getvalue()
+    return files
 
 
 def plots(table: Table) -> dict[str, bytes]:
-    """PNG files by name. A plot whose axis would hold one value is left out."""
-
-    def by_calls(cell: Record) -> tuple[str, float | None]:
-        return row_label(cell["sampler"], cell["options"]), cell["nfe_used"]
-
-    def by_eta(cell: Record) -> tuple[str, float] | None:
-        others = {name: value for name, value in cell["options"].items() if name != "eta"}
-        line = f"{row_label(cell['sampler'], others)}, NFE {cell['nfe']}"
-        return (line, cell["options"]["eta"]) if is_number(cell["options"].get("eta")) else None
-
-    drawn = {"score_vs_nfe.png": _plot(table, "network calls", by_calls), "score_vs_eta.png": _plot(table, "η", by_eta)}
-    return {name: picture for name, picture in drawn.items() if picture}
+    """PNG and PDF files by name. A plot whose axis would hold one value is left out."""
+    files = _plot(table, "nfe", "network calls", _by_calls)
+    for option in filter(str.isidentifier, table.options):
+        files |= _plot(table, option, "η" if option == "eta" else option, partial(_by_option, option))
+    if "afd" in table.titles:
+        files |= _plot(table, "afd", "diversity (AFD); the numbers are calls", _by_diversity)
+    return files

@@ -1,14 +1,13 @@
 """One run of a sweep, from its decoded images to its reports."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from statistics import fmean, stdev
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
@@ -20,20 +19,25 @@ from sdb_sampler.pipeline.generation import Generator
 from sdb_sampler.pipeline.identity import Identity
 from sdb_sampler.pipeline.sheets import COLUMNS, input_rows, sheet
 from sdb_sampler.runtime.hashes import digest
+from sdb_sampler.runtime.json_files import to_json
 from sdb_sampler.runtime.progress import Announce, bar
 from sdb_sampler.runtime.store import Store
 from sdb_sampler.sharing import Run, count_calls
 
+from ..metrics.catalogue import RESTORATION_METRICS
 from ..metrics.comparison import FEATURES, Measurements, Reference
 from ..metrics.measured import MeasuredSet, Partners
 from ..metrics.scorer import Scorer
 from ..metrics.sets import stored_reference
 from ..reports.writing import write_reports
 from .grid import Cell, row_label
-from .outside import Outside
+from .outside import Sources
+from .per_image import Measured, per_image_csv
+from .provenance import provenance
 from .published import compare
 from .reference import open_reference
-from .results import Results
+from .results import RUN_FILE, Results
+from .rows import SOURCE, Record, figures
 from .sampled import FILES, PREVIEW, SampledRuns, Wanted
 
 if TYPE_CHECKING:
@@ -42,15 +46,13 @@ if TYPE_CHECKING:
 _SHEET_CELLS = 64
 
 
-def _summarised(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Each metric's mean over the seeds and, with several, its deviation."""
-    summary = {}
-    for name in scores[0]:
-        values = [each[name] for each in scores]
-        summary[name] = float(f"{fmean(values):.6g}")
-        if len(values) > 1:
-            summary[f"{name}_std"] = float(f"{stdev(values):.3g}")
-    return summary
+class _Pictures(NamedTuple):
+    """A row whose pictures exist already."""
+
+    name: str
+    nfe: int | None
+    measured: MeasuredSet
+    paired: bool  # Whether they are of the data's images, in their order.
 
 
 class Execution:
@@ -69,7 +71,7 @@ class Execution:
     ) -> None:
         self._sweep = sweep
         self._data = data
-        self._scorer = scorer
+        self._scorer = scorer = scorer.on(data)
         self._out = out
         self._stack = stack
         self._progress = progress
@@ -78,7 +80,7 @@ class Execution:
         self._store = Store(out / "cache")
         self._identity = Identity(sweep.model, data)
         self._reference: MeasuredSet | Reference = MeasuredSet(data, scorer, self._store)
-        self._outside: list[tuple[Outside, MeasuredSet, bool]] = []
+        self._outside: list[_Pictures] = []
         self._processes.require_same([self._identity.record, scorer.identities])
 
     def _decoded(self, title: str, pictures: Collection) -> Dataset:
@@ -104,13 +106,19 @@ class Execution:
             selection, paired = outside.select(self._data, self._scorer)
             data = self._decoded(outside.name, selection)
             outside.check_shape(data, self._data)
-            partners = Partners(self._data, range(len(data))) if paired and self._data.has_targets else None
-            self._outside.append((outside, MeasuredSet(data, self._scorer, self._store, partners), paired))
+            self._add_row(outside.name, outside.nfe, data, paired=paired)
+        if self._scorer.metrics.keys() & RESTORATION_METRICS and self._scorer.headline != "afd":
+            sources = Dataset(Sources(self._data), self._data.image_format, self._processes)
+            self._add_row(SOURCE, 0, self._stack.enter_context(sources), paired=True)
+
+    def _add_row(self, name: str, nfe: int | None, pictures: Dataset, *, paired: bool) -> None:
+        partners = Partners(self._data, range(len(pictures))) if paired and self._data.has_targets else None
+        self._outside.append(_Pictures(name, nfe, MeasuredSet(pictures, self._scorer, self._store, partners), paired))
 
     def _measured_reference(self) -> tuple[Reference, str]:
         """The reference's statistics, and a hash of its content."""
         if isinstance(self._reference, Reference):
-            return self._reference, digest(self._reference.gaussian.mean.tolist())
+            return self._reference, digest(self._reference.gaussians[FEATURES].mean.tolist())
         measured = self._reference.measure(progress=self._progress)
         return measured.as_reference(paired=measured.data is self._data), measured.identity
 
@@ -122,18 +130,32 @@ class Execution:
             wanted[run] = names + [PREVIEW] * shown + [FILES] * (run in runs.folders)
         return runs.lacking(wanted, chunk)
 
-    def _sample(self, batch_size: int | None, save_samples: bool) -> SampledRuns:
+    def _runs(self, batch_size: int | None, save_samples: bool, *, keep: bool = True) -> SampledRuns:
         sweep = self._sweep
         plans = list(dict.fromkeys(cell.plan for cell in sweep.cells))
-        names = self._processes.lead(lambda: [self._identity.name(plan.times, self._store) for plan in plans])
+        names = self._processes.lead(
+            lambda: [self._identity.name(plan.times, self._store, keep=keep) for plan in plans]
+        )
         generator = Generator(sweep.model, self._data, batch_size)
         runs = SampledRuns(generator, self._scorer, self._store, dict(zip(plans, names, strict=True)))
         for cell, seed in product(sweep.cells if save_samples else (), sweep.seeds):
             words = re.sub(r"[^\w.=-]+", "_", f"{row_label(cell.sampler, cell.options)} nfe={cell.nfe} seed={seed}")
             run = Run(cell.plan, seed)
             runs.folders[run] = self._out / "samples" / f"{words}_{runs.samples_key(run)[:8]}"
+        return runs
 
-        pending = [(chunk, wanted) for chunk in self._data.own_chunks if (wanted := self._wanted(runs, chunk))]
+    def _pending(self, runs: SampledRuns) -> list[tuple[range, Wanted]]:
+        return [(chunk, wanted) for chunk in self._data.own_chunks if (wanted := self._wanted(runs, chunk))]
+
+    def remaining(self, save_samples: bool) -> list[tuple[int, list[Run]]]:
+        """The size of each chunk that is unfinished, with the runs that it lacks. Nothing is written."""
+        return [
+            (len(chunk), list(wanted)) for chunk, wanted in self._pending(self._runs(None, save_samples, keep=False))
+        ]
+
+    def _sample(self, batch_size: int | None, save_samples: bool) -> SampledRuns:
+        runs = self._runs(batch_size, save_samples)
+        pending = self._pending(runs)
         calls = sum(len(chunk) * count_calls(list(wanted)) for chunk, wanted in pending)
         with bar("Sampling", self._progress, total=calls, unit="call", unit_scale=True) as meter:
             for chunk, wanted in pending:
@@ -152,9 +174,9 @@ class Execution:
     def _cell_row(self, runs: SampledRuns, cell: Cell, reference: Reference) -> dict[str, Any]:
         measured = [self._measurements(runs, Run(cell.plan, seed)) for seed in self._sweep.seeds]
         row = {"sampler": cell.sampler, "options": dict(cell.options), "nfe": cell.nfe, "nfe_used": cell.plan.nfe}
-        row |= _summarised([self._scorer.score(each, reference) for each in measured])
+        row |= figures([self._scorer.score(each, reference) for each in measured])
         size = self._data.summaries[0].size
-        return row | compare(self._sweep.model, self._data.images, size, cell, self._scorer.extractor, reference.count)
+        return row | compare(self._sweep.model, self._data.images, size, cell, self._scorer, reference.count)
 
     def _rows(self, runs: SampledRuns, reference: Reference) -> list[dict[str, Any]]:
         own = list(enumerate(self._sweep.cells))[self._processes.rank :: self._processes.size]
@@ -166,12 +188,24 @@ class Execution:
         )
         by_place = {place: row for share in shares for place, row in share.items()}
         rows = [by_place[place] for place in sorted(by_place)]
-        for outside, measured, paired in self._outside:
+        for name, nfe, measured, paired in self._outside:
             against = reference if paired else replace(reference, paired=False)
             scores = self._scorer.score(measured.measurements, against)
-            row: dict[str, Any] = {"sampler": outside.name, "options": {}, "nfe": outside.nfe, "nfe_used": outside.nfe}
-            rows.append(row | _summarised([scores]) | {"outside": True})
+            row: dict[str, Any] = {"sampler": name, "options": {}, "nfe": nfe, "nfe_used": nfe}
+            rows.append(row | figures([scores]) | {"outside": True})
         return rows
+
+    def _per_image(self, runs: SampledRuns) -> Iterator[bytes]:
+        cells = self._sweep.cells
+        blank: Record = {name: None for cell in cells for name in cell.options}
+        measured = []
+        for cell, seed in product(cells, self._sweep.seeds):
+            labels = {"sampler": cell.sampler, **blank, **cell.options, "nfe": cell.nfe, "seed": seed}
+            measured.append(Measured(labels, self._measurements(runs, Run(cell.plan, seed))))
+        for each in self._outside:
+            labels = {"sampler": each.name, **blank, "nfe": each.nfe, "seed": None}
+            measured.append(Measured(labels, each.measured.measurements))
+        return per_image_csv(measured, list(self._scorer.distances), self._data.names)
 
     def _about(self, task: str, reference: Reference, reference_key: str) -> dict[str, Any]:
         sweep = self._sweep
@@ -182,7 +216,11 @@ class Execution:
         about = {
             "task": task,
             "features": self._scorer.extractor.name,
-            "metric": self._scorer.extractor.label,
+            "metric": self._scorer.label,
+            "headline": self._scorer.headline,
+            "titles": self._scorer.titles,
+            "higher_is_better": self._scorer.higher_is_better,
+            "reference_samples": reference.count,
             "samples": len(self._data),
             "too_few": self._scorer.too_few(len(self._data), reference),
             "seeds": sweep.seeds,
@@ -201,22 +239,26 @@ class Execution:
         for cell in self._sweep.cells[:_SHEET_CELLS]:
             (preview,) = runs.rows(Run(cell.plan, self._sweep.seeds[0]), PREVIEW, first)
             rows[f"{row_label(cell.sampler, cell.options)}, NFE {cell.nfe}"] = list(torch.from_numpy(preview))
-        for outside, measured, _ in self._outside:
+        for name, nfe, measured, _ in (each for each in self._outside if each.nfe != 0):
             pictures = [measured.data.read(index).picture for index in first[0][:COLUMNS]]
-            label = f"{outside.name}, NFE {outside.nfe or 'unknown'}"
+            label = f"{name}, NFE {nfe or 'unknown'}"
             rows[label] = [measured.data.image_format.to_tensor(picture) for picture in pictures]
         return sheet(rows, self._data.image_format)
+
+    def _report(self, results: Results, runs: SampledRuns) -> tuple[Record, Path | None]:
+        results.run = provenance(self._sweep, results, runs.seconds_per_call, self._out)
+        others = {"contact_sheet.png": [self._contact_sheet(runs)], RUN_FILE: [to_json(results.run)]}
+        streamed = {"per_image.csv": self._per_image(runs)} if self._scorer.distances else {}
+        return results.run, write_reports([results], self._out, others | streamed)
 
     def run(self, task: str, batch_size: int | None, *, save_samples: bool) -> Results:
         """Does what the store lacks, and writes the reports. The caller holds the folder."""
         self._processes.lead(self._store.take_over)
         reference, reference_key = self._measured_reference()
-        for _, measured, _ in self._outside:
-            measured.measure(progress=self._progress)
+        for each in self._outside:
+            each.measured.measure(progress=self._progress)
         runs = self._sample(batch_size, save_samples)
         results = Results(self._about(task, reference, reference_key), self._rows(runs, reference))
         results.calls_made = sum(self._processes.gather(runs.calls_made))
-        results.moved_to = self._processes.lead(
-            lambda: write_reports([results], self._out, {"contact_sheet.png": self._contact_sheet(runs)})
-        )
+        results.run, results.moved_to = self._processes.lead(lambda: self._report(results, runs))
         return results

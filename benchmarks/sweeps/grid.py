@@ -7,6 +7,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import ddbm_compat
+from ddbm_compat.official import OFFICIAL
 from sdb_sampler.bridges import Bridge
 from sdb_sampler.denoisers import Model
 from sdb_sampler.errors import InputError, require
@@ -23,6 +25,7 @@ from sdb_sampler.wrapping import model_of
 TABLE_2_SAMPLERS = ("ddbm", "dbim", "sdb")
 TABLE_2_ETAS = (0.0, 0.3, 0.5, 0.8, 1.0)
 TABLE_2_NFES = (5, 10, 20)
+DDBM_CALLS = {10: 11, 118: 119}  # What its authors spend for the papers' round figures.
 DIFFUSION_SAMPLERS = ("ddpm", "ddim", "edm")
 
 SamplerSpec = str | SamplerFunction | Plan | tuple[str | SamplerFunction, Mapping[str, Any]]
@@ -88,11 +91,15 @@ def _with_axes(specs: Sequence[SamplerSpec], axes: Mapping[str, list[Any]]) -> l
     return swept
 
 
-def _sampler_cells(bridge: Bridge, swept: _Swept, nfes: Sequence[int]) -> Iterator[Cell]:
-    for values, nfe in product(product(*swept.axes.values()), nfes):
-        options = dict(zip(swept.axes, values, strict=True))
+def _sampler_cells(bridge: Bridge, swept: _Swept, nfes: Sequence[int], *, as_published: bool) -> Iterator[Cell]:
+    """A sampler's own `nfe` takes the place of `nfes`. `as_published`, DDBM spends its authors' calls."""
+    axes = dict(swept.axes)
+    budgets = axes.pop("nfe", nfes)
+    calls = DDBM_CALLS if as_published and swept.sampler == SAMPLERS["ddbm"] and "nfe" not in swept.axes else {}
+    for values, nfe in product(product(*axes.values()), budgets):
+        options = dict(zip(axes, values, strict=True))
         try:
-            plan = make_plan(swept.sampler.function, bridge, nfe, **options)
+            plan = make_plan(swept.sampler.function, bridge, calls.get(nfe, nfe), **options)
         except InputError as error:
             raise InputError(f"{row_label(swept.sampler.name, options)} at NFE {nfe}: {error}") from None
         yield Cell(plan.sampler, {name: plan.options.get(name, options[name]) for name in options}, nfe, plan)
@@ -117,6 +124,11 @@ def _file_cells(paths: Sequence[Path], taken: set[str]) -> Iterator[Cell]:
         yield Cell(name, {}, plan.nfe, plan)
 
 
+def is_official(model: object) -> bool:
+    """Whether it is `e2h` or `diode`, the weights that the papers measured."""
+    return isinstance(model, ddbm_compat.Model) and model.origin.preset in OFFICIAL
+
+
 def make_grid(
     model: Model,
     samplers: Sequence[SamplerSpec] | None = None,
@@ -126,8 +138,10 @@ def make_grid(
 ) -> list[Cell]:
     """The cells of a sweep: the SDB paper's Table 2, unless told otherwise.
 
-    `samplers` are names such as `dbim:order=3`, functions or plans; an empty list leaves only `plans`, which are plans
-    or their files. Each of `axes`, such as `eta=[0, 1]`, applies to every sampler that takes the option. η means one
+    `samplers` are names such as `dbim:order=3` or `ddbm:nfe=119`, functions or plans; an empty list leaves only
+    `plans`, which are plans or their files.
+
+    Each of `axes`, such as `eta=[0, 1]`, applies to every sampler that takes the option. η means one
     thing in sdb and another elsewhere, so when sdb is swept the `eta` axis applies to it alone.
     """
     bridge = model_of(model).bridge
@@ -141,7 +155,8 @@ def make_grid(
     count = len(budgets) * sum(math.prod(map(len, each.axes.values())) for each in swept) + len(files)
     require(count <= MAX_CELLS, f"the grid has {count:,} cells; the limit is {MAX_CELLS:,}")
 
-    made = [cell for each in swept for cell in _sampler_cells(bridge, each, budgets)]
+    as_published = is_official(model) and not _listed(nfes)
+    made = [cell for each in swept for cell in _sampler_cells(bridge, each, budgets, as_published=as_published)]
     made += [Cell(spec.sampler, {}, spec.nfe, spec) for spec in specs if isinstance(spec, Plan)]
     made += _file_cells(files, {cell.sampler for cell in made})
     cells: dict[tuple[str, int], Cell] = {}

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from sdb_sampler.errors import require
-from sdb_sampler.images.collections import Collection, Selection
+from sdb_sampler.images.collections import Collection, Example, Selection
 from sdb_sampler.images.in_memory import Images
+from sdb_sampler.images.pixels import ImageFormat
 from sdb_sampler.pipeline.dataset import Dataset
 from sdb_sampler.values import whole
 
@@ -39,6 +40,9 @@ class Outside:
         require(len(pictures) >= len(data), f"{counts}; scores compare only at one count, so give --limit")
         places = places_by_name(data.images, pictures)
         selection = Selection(pictures, places or range(len(data)))
+        needs_pairs = scorer.headline in scorer.distances
+        require(places or not needs_pairs, f"{scorer.headline} needs {self.name}'s pictures named as the data's are")
+        require(scorer.headline != "afd", f"{self.name} has one picture of each source, so it has no AFD")
         if places is None:
             selection.description += "; not matched by name, so taken in order and given no paired metric"
         return selection, places is not None
@@ -49,3 +53,18 @@ class Outside:
         size = pictures.summaries[0].stored_size
         count = min(panels(size, own.size), panels(size, own.stored_size))
         require(count == 1, f"{self.name}'s pictures have the shape of {count} side by side; give the samples alone")
+
+
+class Sources(Collection):
+    """A data set's sources as pictures, as the model is given them: what doing nothing would score."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
+        self.names = data.names
+        self.description = "the untouched sources"
+
+    def read(self, index: int, form: ImageFormat) -> Example:
+        batch = self._data.batch(range(index, index + 1))
+        (example,) = batch.examples
+        holed = example.mask is not None
+        return Example(form.to_pixels(batch.source[0], example.source.dtype) if holed else example.source)

@@ -1,4 +1,8 @@
-"""The FID figures of the SDB paper (arXiv 2410.21553, Tables 2 and 3), and whether a cell may be set beside one."""
+"""Published FID figures, and whether a cell may be set beside one.
+
+They are from the SDB paper (arXiv 2410.21553, Tables 2 and 3), apart from DBIM's at 50 and 100 calls, which are a third
+party's transcription of its own paper's.
+"""
 
 from typing import Any, NamedTuple
 
@@ -10,8 +14,9 @@ from sdb_sampler.images.collections import Collection
 from sdb_sampler.images.folders import Folder
 from sdb_sampler.scalings import Scalings
 
-from ..metrics.features import Extractor, Inception
-from .grid import Cell
+from ..metrics.features import Inception
+from ..metrics.scorer import Scorer
+from .grid import DDBM_CALLS, Cell
 
 
 class Task(NamedTuple):
@@ -32,7 +37,7 @@ TASKS = {
         "paired",
         {
             ("ddbm", None): _row(317.22, 137.15, 46.74, 1.83),
-            ("dbim", 0.0): _row(3.60, 2.46, 1.74),
+            ("dbim", 0.0): _row(3.60, 2.46, 1.74) | {50: 1.14, 100: 0.89},
             ("sdb", 0.0): _row(10.89, 11.45, 11.69),
             ("sdb", 0.3): _row(2.36, 2.25, 1.53),
             ("sdb", 0.5): _row(10.21, 7.17, 4.18),
@@ -45,7 +50,7 @@ TASKS = {
         "diode",
         {
             ("ddbm", None): _row(328.33, 151.93, 41.03),
-            ("dbim", 0.0): _row(14.25, 7.98, 4.99),
+            ("dbim", 0.0): _row(14.25, 7.98, 4.99) | {50: 3.20, 100: 2.57},
             ("sdb", 0.0): _row(77.31, 84.68, 87.34),
             ("sdb", 0.3): _row(10.87, 6.83, 4.12),
             ("sdb", 0.5): _row(18.94, 12.91, 8.07),
@@ -54,23 +59,25 @@ TASKS = {
         },
     ),
 }
-_DDBM_CALLS = {10: 11, 118: 119}  # DDBM's sampler cannot spend the paper's round figures.
 
 
 def compare(
-    model: Model, images: Collection, size: tuple[int, int], cell: Cell, extractor: Extractor, reference: int | None
+    model: Model, images: Collection, size: tuple[int, int], cell: Cell, scorer: Scorer, reference: int | None
 ) -> dict[str, Any]:
-    """The cell's published figure, if it has one, and what keeps the two from being comparable."""
+    """The cell's published figure, if it has one, the column that is its like, and how the two differ."""
     if not isinstance(model, ddbm_compat.Model) or (name := official_name(model.path)) is None:
         return {}
     plan = cell.plan
     task = TASKS[name]
     eta = plan.options.get("eta")
     figures = task.figures.get((cell.sampler, eta), {})
-    calls = {nfe: _DDBM_CALLS.get(nfe, nfe) if cell.sampler == "ddbm" else nfe for nfe in figures}
+    calls = {nfe: DDBM_CALLS.get(nfe, nfe) if cell.sampler == "ddbm" else nfe for nfe in figures}
     nfe = next((nfe for nfe in figures if cell.nfe == nfe or plan.nfe == calls[nfe]), None)
-    if nfe is None or plan != model.make_plan(cell.sampler, cell.nfe, eta=eta):
+    if nfe is None or "fd" not in scorer.metrics or plan != model.make_plan(cell.sampler, plan.nfe, eta=eta):
         return {}
+    extractor = scorer.extractor
+    protocol = "ecsi" if cell.sampler == "sdb" else "ddbm"
+    column = "fid_ecsi" if protocol == "ecsi" and "fid_ecsi" in scorer.metrics else "fd"
     trained = (model.scalings, model.pixel_range) == (Scalings(VP()), (-1, 1))
     attention = (model.settings["attention_order"], model.settings["head_width"]) == ("qkv-first", 64)
     official_features = isinstance(extractor, Inception) and extractor.official
@@ -81,8 +88,9 @@ def compare(
         "size": size == (OFFICIAL[name].size,) * 2,
         "count": len(images) == task.images and reference in (task.images, None),
         "features": official_features,
-        "protocol": not official_features or extractor.protocol == ("ecsi" if cell.sampler == "sdb" else "ddbm"),
+        "protocol": not official_features or extractor.protocol == protocol or column == "fid_ecsi",
         "calls": plan.nfe == calls[nfe],
     }
     differs = [what for what, same in matches.items() if not same]
-    return {"published": figures[nfe], "comparable": not differs, "differs": " ".join(differs)}
+    beside = {} if column == scorer.headline else {"published_beside": column}
+    return {"published": figures[nfe], **beside, "comparable": not differs, "differs": " ".join(differs)}

@@ -1,21 +1,24 @@
 """A finished sweep, and its file."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from sdb_sampler.errors import require
+from sdb_sampler.errors import InputError, require
 from sdb_sampler.runtime.files import StrPath
 from sdb_sampler.runtime.json_files import check_format, read_json
 
 from ..reports.tables import Table
 from ..reports.text import to_columns, to_html
 
-FORMAT = 2  # Adds outside rows, whose NFE may be null. A sweep without any is still written in format 1.
+FORMAT = 2  # Adds intervals, and outside rows, whose NFE may be null. Its `mse` is plain.
 RESULTS_FILE = "results.json"
+RUN_FILE = "run.json"
 _ABOUT = {"task": str, "features": str, "metric": str, "samples": int, "too_few": bool, "seeds": list, "model": dict}
 _ROW: dict[str, Any] = {
     "sampler": str,
@@ -37,6 +40,7 @@ class Results:
     about: dict[str, Any]
     rows: list[dict[str, Any]]
     calls_made: int = field(default=0, compare=False)  # By the run that returned this, not counting reused work.
+    run: dict[str, Any] = field(default_factory=dict, compare=False)  # The content of run.json.
     moved_to: Path | None = field(default=None, compare=False)  # Where that run put the reports it replaced.
 
     def to_frame(self) -> pd.DataFrame:
@@ -45,8 +49,7 @@ class Results:
 
     def to_dict(self) -> dict[str, Any]:
         """The content of results.json."""
-        version = FORMAT if any(row.get("outside") for row in self.rows) else 1
-        return {"format": version, "about": self.about, "rows": self.rows}
+        return {"format": FORMAT, "about": self.about, "rows": self.rows}
 
     @classmethod
     def load(cls, folder: StrPath) -> "Results":
@@ -57,7 +60,22 @@ class Results:
         rows = data.get("rows")
         valid = _has(data.get("about"), _ABOUT) and isinstance(rows, list) and all(_has(row, _ROW) for row in rows)
         require(valid and rows, f"{path} is not the result of a sweep")
-        return cls(data["about"], data["rows"])
+        results = cls(data["about"], data["rows"])
+        if data["format"] == 1:
+            results._upgrade()
+        with suppress(InputError):
+            results.run = read_json(path.with_name(RUN_FILE))
+        return results
+
+    def _upgrade(self) -> None:
+        """Format 1's `mse` was DDBM's, and its name for DINOv2's score lacked the model's size."""
+        self.rows = [{re.sub(r"^mse", "mse_ddbm", name): value for name, value in row.items()} for row in self.rows]
+        if self.about["metric"] == "FD-DINOv2":
+            self.about["metric"] = "FD-DINOv2-S"
+
+    def differences(self) -> pd.DataFrame:
+        """Each cell against the best at its NFE and the best overall, with the columns of differences.csv."""
+        return pd.DataFrame(Table([self]).differences())
 
     def __repr__(self) -> str:
         return Table([self]).render(to_columns)

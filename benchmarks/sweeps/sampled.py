@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from sdb_sampler.runtime.store import Store
 from sdb_sampler.runtime.threads import threaded_map
 from sdb_sampler.sharing import Run, count_calls
 
+from ..metrics.comparison import FEATURES
 from ..metrics.scorer import Scorer, intensities
 
 PREVIEW = "preview"
@@ -65,6 +67,8 @@ class SampledRuns:
         self.data = generator.data
         self.folders: dict[Run, Path] = {}  # Where the samples go, for the runs that are to be saved.
         self.calls_made = 0
+        self._seconds = 0.0
+        self._first: tuple[float, int] | None = None  # The seconds and the calls of the first samples.
         self._generator = generator
         self._scorer = scorer
         self._store = store
@@ -108,12 +112,30 @@ class SampledRuns:
         deque(threaded_map(write, self._missing_files(made.run, made.batch.indices).items()), maxlen=0)
 
     def _measure(self, made: Samples, names: Sequence[str]) -> dict[str, np.ndarray]:
-        images = self._scorer.sample_intensities(made)
+        images = cache(partial(self._scorer.sample_intensities, made))
         targets = intensities(made.batch.targets, made.image_format) if self._scorer.distances else None
-        return {
-            name: made.images.cpu().numpy() if name == PREVIEW else self._scorer.measure(name, images, targets)
-            for name in names
-        }
+        measured = {PREVIEW: made.images.cpu().numpy()} if PREVIEW in names else {}
+        for name in (name for name in names if name != PREVIEW):
+            kind = name if name in self._scorer.extractors else FEATURES
+            measured[name] = self._scorer.measure(name, images(kind), targets)
+        return measured
+
+    def _timed(self, samples: Iterator[Samples]) -> Iterator[Samples]:
+        """Counts the time that they take to make. The first's includes the model's start-up, so it is kept apart."""
+        start = time.perf_counter()
+        for made in samples:
+            self._seconds += time.perf_counter() - start
+            self._first = self._first or (self._seconds, made.run.plan.nfe * len(made.images))
+            yield made
+            start = time.perf_counter()
+
+    @property
+    def seconds_per_call(self) -> float | None:
+        """On one image, if this run made any call."""
+        if self._first is None:
+            return None
+        seconds, calls = self._first
+        return (self._seconds - seconds) / (self.calls_made - calls) if self.calls_made > calls else seconds / calls
 
     def complete(self, wanted: Wanted, chunk: range, meter: tqdm) -> None:
         """Makes what is `wanted` of one chunk, going on from whatever part of it was saved."""
@@ -142,7 +164,7 @@ class SampledRuns:
         share = count_calls(list(wanted)) / sum(run.plan.nfe for run in wanted)
         saved_at = time.monotonic()
         try:
-            for made in self._generator(chunk, runs_for):
+            for made in self._timed(self._generator(chunk, runs_for)):
                 batch = made.batch.indices
                 if FILES in wanted[made.run]:
                     self._write_files(made)

@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from sdb_sampler.denoisers import Model
 from sdb_sampler.errors import require
+from sdb_sampler.images.collections import Selection
 from sdb_sampler.images.in_memory import Images, as_collection
 from sdb_sampler.images.pixels import ImageFormat
 from sdb_sampler.limits import MAX_REPLICATES
 from sdb_sampler.pipeline.dataset import chunks_of
-from sdb_sampler.pipeline.generation import decoded_for, format_for
+from sdb_sampler.pipeline.generation import Generator, decoded_for, format_for
 from sdb_sampler.runtime.batching import Size
 from sdb_sampler.runtime.files import StrPath
 from sdb_sampler.runtime.memory import needing_memory
@@ -26,9 +27,12 @@ from sdb_sampler.wrapping import model_of
 
 from ..metrics.scorer import Scorer
 from .execution import Execution
+from .forecast import Forecast, forecast
 from .grid import Cell, row_label
 from .outside import Outside
 from .results import Results
+
+_LARGEST_BATCH = 256
 
 
 class Cost(NamedTuple):
@@ -63,6 +67,7 @@ class Sweep:
         self.seeds = list(dict.fromkeys(whole(seed, "a seed") for seed in seeds))
         self.afd_sources = whole(afd_sources, "afd_sources")
         self.afd_samples = whole(afd_samples, "afd_samples")
+        self.command: Sequence[str] = ()  # The words of the command line that made it, for run.json.
         require(
             len(cells) == len(self.cells) + len(self.outside), "a sweep's cells come from make_grid, or are Outside"
         )
@@ -85,16 +90,46 @@ class Sweep:
         sized.cells = [replace(cell, plan=cell.plan.for_size(size)) for cell in self.cells]
         return sized
 
-    def cost(self, *, afd: bool = False) -> Cost:
-        """Of the whole sweep, from an empty folder."""
+    def _work(self, *, afd: bool) -> list[tuple[int, list[Run]]]:
+        """Numbers of images, each with the runs that they go through."""
         chunks = chunks_of(len(self.images))
         varied = sum(len(chunk) for chunk in chunks if chunk.start < self.afd_sources)
-        parts = [(varied, self.runs(chunks[0], afd=afd)), (len(self.images) - varied, self.runs(chunks[0], afd=False))]
+        return [(varied, self.runs(chunks[0], afd=afd)), (len(self.images) - varied, self.runs(chunks[0], afd=False))]
+
+    def cost(self, *, afd: bool = False) -> Cost:
+        """Of the whole sweep, from an empty folder."""
+        parts = self._work(afd=afd)
         return Cost(
             sum(count * count_calls(runs) for count, runs in parts),
             sum(count * run.plan.nfe for count, runs in parts for run in runs),
             sum(count * len(runs) for count, runs in parts),
         )
+
+    @needing_memory("time this sweep")
+    def forecast(
+        self,
+        scorer: Scorer | None,
+        out: StrPath,
+        *,
+        form: ImageFormat | None = None,
+        batch_size: int | None = None,
+        save_samples: bool = False,
+    ) -> Forecast:
+        """What `run` has left to do in `out`, timed on one batch. It writes nothing.
+
+        With no `scorer`, it counts the sampling alone, and all of it.
+        """
+        begun = scorer is not None and Path(out, "cache").is_dir()
+        images = self.images if begun else Selection(self.images, range(min(len(self.images), _LARGEST_BATCH)))
+        with decoded_for(self.model, images, form) as data, ExitStack() as stack:
+            data.require_alike("a sweep")
+            sized = self._for_size(data.summaries[0].size)
+            work = sized._work(afd=scorer is not None and "afd" in scorer.metrics)
+            if scorer and begun:
+                execution = Execution(sized, data, scorer, Path(out), stack, progress=False, announce=silent)
+                work = execution.remaining(save_samples)
+            generator = Generator(self.model, data, batch_size)
+            return forecast(generator, scorer and scorer.on(data), work, save_samples=save_samples)
 
     @needing_memory("run this sweep")
     def run(

@@ -114,6 +114,7 @@ def tune(
     require(0 < minutes < math.inf, f"the time budget must be positive, not {minutes:g} minutes")
     enough = min(held_out, len(images) - held_out) >= _LEAST_IMAGES
     require(enough, f"tuning needs {_LEAST_IMAGES} images to fit on and {_LEAST_IMAGES} to hold out")
+    require(scorer.extractors, "tuning is judged on features; give --features")
     scorer.check(form.channels, len(images), has_pairs=True)
     rivals = rival_cells(model, nfe)
     order = np.random.RandomState(0).permutation(len(images)).tolist()

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from sdb_sampler.denoisers import Model
 from sdb_sampler.errors import InputError
 
-from ..reports.tables import Record
-from ..reports.text import figure
+from ..reports.text import figure, with_margin
 from ..sweeps.grid import Cell, make_grid, row_label
 from ..sweeps.results import Results
+from ..sweeps.rows import Record, difference
 
 YARDSTICK_CALLS = 20
 PUBLISHED = (
@@ -58,8 +58,7 @@ class Verdict:
     @property
     def rival(self) -> Record:
         """Those of the best published sampler at the same NFE."""
-        rows = [row for row in self.results.rows if row["nfe"] == self.tuned["nfe"]]
-        return min((row for row in rows if row["sampler"] not in ("tuned", "fast")), key=lambda row: row["score"])
+        return min(self._published, key=lambda row: row["score"])
 
     @property
     def diverse(self) -> bool:
@@ -67,9 +66,20 @@ class Verdict:
         return self.tuned["afd"] >= _LEAST_DIVERSITY * self.yardstick["afd"]
 
     @property
+    def _published(self) -> list[Record]:
+        rows = [row for row in self.results.rows if row["nfe"] == self.tuned["nfe"]]
+        return [row for row in rows if row["sampler"] not in ("tuned", "fast")]
+
+    @property
+    def ahead(self) -> bool:
+        """Whether the plan scores better than every published sampler at its NFE, by more than chance."""
+        gaps = [difference(self.tuned, row) for row in self._published]
+        return all(gap and gap.value < 0 and gap.excludes_zero for gap in gaps)
+
+    @property
     def won(self) -> bool:
-        """Whether a fitted plan is diverse, and scores better than every published sampler at its NFE."""
-        return not self.setback and self.diverse and self.tuned["score"] < self.rival["score"]
+        """Whether a fitted plan is diverse, and ahead."""
+        return not self.setback and self.diverse and self.ahead
 
     def _outcome(self) -> str:
         if self.setback:
@@ -78,8 +88,10 @@ class Verdict:
             return "The tuned plan is nearer the many-call run than any published sampler at this NFE."
         if self.won:
             return "The tuned plan beat the best published sampler at this NFE."
-        if self.tuned["score"] < self.rival["score"]:
+        if self.ahead:
             return "The tuned plan has NOT won: it scores better, but has over 10% less diversity than 20 calls."
+        if self.tuned["score"] < self.rival["score"]:
+            return "The tuned plan has NOT won: its lead could be chance. More images (--limit) would tell."
         return "The tuned plan has NOT won: a published sampler scores as well or better at this NFE."
 
     def __str__(self) -> str:
@@ -87,7 +99,7 @@ class Verdict:
         lines = [f"On {about['samples']} images kept aside:"]
         for row in (self.tuned, self.fast, self.rival, self.yardstick):
             name = f"{row_label(row['sampler'], row['options'])}, {row['nfe_used']} calls"
-            lines.append(f"  {name:<40}{about['metric']} {figure(row['score']):>8}   AFD {figure(row['afd']):>7}")
+            lines.append(f"  {name:<40}{about['metric']} {with_margin(row, 'score'):>14}   AFD {figure(row['afd']):>7}")
         return "\n".join([*lines, self._outcome()])
 
 

@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..runtime.memory import keep_freed_memory, needing_memory
 from ..runtime.processes import Processes
 
+ARGUMENTS = "sdb.arguments"  # Where a command's context keeps the words that it was given.
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
 
 
@@ -28,6 +29,7 @@ class Command(Program):
     """Turns bad input into one line and a non-zero exit."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[ARGUMENTS] = list(args)
         try:
             return super().parse_args(ctx, args)
         except click.UsageError as error:

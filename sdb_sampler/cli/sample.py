@@ -31,6 +31,7 @@ _SAMPLER_HELP = f"{', '.join(SAMPLERS)}, or FILE.py:FUNCTION.  [default: sdb; dd
 @click.option("--samples", default=1, show_default=True, help="Samples for each input.")
 @click.option("--trajectory", "draw_trajectory", is_flag=True, help="Also draw the path from source to sample.")
 @click.option("--npz", is_flag=True, help="Also write the .npz that DDBM's evaluator reads.")
+@click.option("--maps", is_flag=True, help="Also write the mean of each input's samples, and their deviation.")
 @click.option("--overwrite", is_flag=True, help="Replace another run's results in --out.")
 @click.version_option(package_name="sdb-sampler")
 def main(source: Path | None, out: Path | None, sampler: str | None, plan_file: Path | None, **given: Any) -> None:
@@ -51,7 +52,9 @@ def main(source: Path | None, out: Path | None, sampler: str | None, plan_file: 
     model, images, image_format = open_model_and_images(given, source, built_in=_BUILT_IN_INPUTS)
     plan = model.make_plan(saved or function, **options, **fixed)
     say(model)
-    passed = {name: given[name] for name in ("seed", "samples", "batch_size", "draw_trajectory", "npz", "overwrite")}
+    passed = {
+        name: given[name] for name in ("seed", "samples", "batch_size", "draw_trajectory", "npz", "maps", "overwrite")
+    }
     sample_to_folder(
         plan, model, images, out, form=image_format, distributed=True, progress=True, announce=say, **passed
     )

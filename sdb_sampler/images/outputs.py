@@ -12,7 +12,7 @@ from ..runtime.files import STORE_MARKER
 REPORT_FOLDER = "_report"
 JOURNAL_FOLDER = f"{REPORT_FOLDER}/written"  # A file for each process, with a line of JSON for each sample.
 RECORD_FILE = f"{REPORT_FOLDER}/settings.json"
-SWEEP_PICTURES = ("score_vs_nfe.png", "score_vs_eta.png", "contact_sheet.png")
+_SWEEP_PICTURE = re.compile(r"score_vs_\w+\.(png|pdf)|contact_sheet\.png")
 _SWEEP_FOLDER = re.compile(r"cache|earlier(-[0-9]+)?")
 _SWEEP_SAMPLES = re.compile(r".*_seed=-?[0-9]+_[0-9a-f]{8}")
 
@@ -58,10 +58,15 @@ def sample_output(folder: Path) -> set[Path]:
     return {path for path, size in sizes.items() if path.is_file() and path.stat().st_size in (0, size)}
 
 
+def is_sweep_picture(path: Path) -> bool:
+    """Whether it has the name of a sweep's plot or contact sheet."""
+    return bool(_SWEEP_PICTURE.fullmatch(path.name))
+
+
 def sweep_output(folder: Path) -> set[Path]:
     """The pictures and folders that `sdb-bench` wrote with `folder` as its --out."""
     tables = (folder / "table2.csv").is_file() and (folder / "results.csv").is_file()
     if not (tables or (folder / "cache" / STORE_MARKER).is_file()):
         return set()
-    own = {path for path in folder.iterdir() if path.name in SWEEP_PICTURES or _SWEEP_FOLDER.fullmatch(path.name)}
+    own = {path for path in folder.iterdir() if is_sweep_picture(path) or _SWEEP_FOLDER.fullmatch(path.name)}
     return own | {path for path in folder.glob("samples/*") if _SWEEP_SAMPLES.fullmatch(path.name)}

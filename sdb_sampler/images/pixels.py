@@ -89,7 +89,7 @@ class ImageFormat:
             return np.array(Image.fromarray(pixels).resize(self.size, method))
         planes = np.moveaxis(pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32), 2, 0)
         resized = np.stack([np.asarray(Image.fromarray(plane).resize(self.size, method)) for plane in planes], 2)
-        return _cast(resized.clip(*self.span(pixels.dtype)), pixels.dtype)  # Bicubic weights overshoot at edges.
+        return cast(resized.clip(*self.span(pixels.dtype)), pixels.dtype)  # Bicubic weights overshoot at edges.
 
     def _checked(self, pixels: np.ndarray) -> np.ndarray:
         """The pixels, if they lie within their span or only a rounding error beyond it."""
@@ -123,7 +123,7 @@ class ImageFormat:
         exact = images.detach().movedim(-3, -1).contiguous().cpu().double().numpy()
         values = ((exact - black) * ((high - low) / (white - black)) + low).clip(low, high)
         # The nudge keeps float32's error from pushing an exact level down to the one below.
-        return (values + 1e-4).astype(dtype) if dtype == np.uint8 else _cast(values, dtype)
+        return (values + 1e-4).astype(dtype) if dtype == np.uint8 else cast(values, dtype)
 
 
 def _rising(bounds: Any, kind: str) -> tuple[float, float]:
@@ -133,7 +133,8 @@ def _rising(bounds: Any, kind: str) -> tuple[float, float]:
     return bounds[0], bounds[1]
 
 
-def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Rounded and saturated, if `dtype` holds whole numbers."""
     if dtype.kind != "f":
         values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
     return values.astype(dtype)

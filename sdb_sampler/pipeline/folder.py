@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from itertools import takewhile
 from pathlib import Path
@@ -36,6 +36,7 @@ from ..values import whole
 from ..wrapping import model_of
 from .generation import Generator, decoded_for, format_for
 from .identity import Identity
+from .maps import write_maps
 from .output import ARCHIVE_FILE, PLAN_FILE, SHEET_FILE, TRAJECTORY_FILE, OutputFolder, held_names
 from .sheets import COLUMNS, input_rows, sheet, shown_calls, trajectory_sheet
 
@@ -159,12 +160,17 @@ class _Job:
             "image_format": asdict(self.data.image_format),
         }
 
-    def write_reports(self, folder: OutputFolder, *, trajectories: bool, archive: bool) -> None:
+    def _write_maps(self, out: Path, index: int) -> None:
+        write_maps([out / self.file(run, index) for run in self.runs], out, self.data.file_names[index])
+
+    def write_reports(self, folder: OutputFolder, *, trajectories: bool, archive: bool, maps: bool) -> None:
         out = folder.path
         folder.tidy_journal()
         write_bytes(out / SHEET_FILE, self.contact_sheet(out))
         if trajectories:
             write_bytes(out / TRAJECTORY_FILE, self.trajectories())
+        if maps:
+            deque(threaded_map(partial(self._write_maps, out), range(len(self.data))), maxlen=0)
         if archive:
             images = threaded_map(lambda name: read_image(out / name).pixels, self.files())
             write_archive(out / ARCHIVE_FILE, images, [name.rpartition(".")[0] for name in self.files()])
@@ -185,6 +191,7 @@ def sample_to_folder(
     batch_size: int | None = None,
     draw_trajectory: bool = False,
     npz: bool = False,
+    maps: bool = False,
     overwrite: bool = False,
     distributed: bool = False,
     progress: bool = False,
@@ -194,13 +201,15 @@ def sample_to_folder(
 
     The same call after a stop finishes the rest. With no `out` it goes on in, or starts, `samples`, `samples-2`, …
     `form` gives a size or a value range other than the model's. With `distributed`, the processes that torchrun
-    started share the work, and all must make this call. `announce` is told how the images were read.
+    started share the work, and all must make this call. `announce` is told how the images were read. `maps` adds
+    the mean of each input's samples, and their deviation.
     """
     model = model_of(model, plan.bridge)
     plan = plan.on(model.bridge)
     seed = whole(seed, "the seed")
     samples = whole(samples, "samples")
     require(1 <= samples <= MAX_REPLICATES, f"samples must be from 1 to {MAX_REPLICATES:,}, not {samples}")
+    require(samples > 1 or not maps, "a mean and a deviation need several samples of each input; give --samples")
     identical = f"this {plan.sampler} plan adds no noise, so the {samples} samples of an input would be identical"
     require(samples == 1 or plan.is_random, identical)
     images = model.examples(as_collection(images, format_for(model, form).pixel_range))
@@ -224,7 +233,7 @@ def sample_to_folder(
             processes.lead(lambda: job.model_name(path, keep=True))
             job.write_samples(folder, model_name, finished, progress and processes.leads)
             processes.wait()
-            processes.lead(lambda: job.write_reports(folder, trajectories=draw_trajectory, archive=npz))
+            processes.lead(lambda: job.write_reports(folder, trajectories=draw_trajectory, archive=npz, maps=maps))
     if data.description != first_account:
         announce(f"Input, in all: {data.description}")
     reused = f" ({len(finished):,} were finished already)" * bool(finished)

@@ -18,6 +18,7 @@ from ..images.outputs import JOURNAL_FOLDER, RECORD_FILE, REPORT_FOLDER, Written
 from ..plan import Plan
 from ..runtime.files import remove_if_empty, remove_partial_files, write_bytes
 from ..wording import first_few
+from .maps import map_names
 
 PLAN_FILE = f"{REPORT_FOLDER}/plan.json"
 SHEET_FILE = f"{REPORT_FOLDER}/contact_sheet.png"
@@ -99,7 +100,8 @@ class OutputFolder:
         harmless = finished | emptied
         in_the_way = [name for name in self.keys if name not in harmless and os.path.lexists(self.path / name)]
         stale = sorted(intact - self.keys.keys())
-        reports = [name for name in _REPORTS if (self.path / name).exists()]
+        maps = {name for sample in journal if "/" in sample for name in map_names(sample.partition("/")[2])}
+        reports = [name for name in (*_REPORTS, *sorted(maps)) if (self.path / name).exists()]
         if self._holds_plan(plan):  # It may be the very file that the plan came from.
             reports.remove(PLAN_FILE)
         same_job = self._is_same_job(journal)

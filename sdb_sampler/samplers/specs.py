@@ -32,10 +32,10 @@ def typed_options(sampler: Sampler, assignments: Mapping[str, str]) -> dict[str,
     """The values, each read as its option's type. That of a user's own option is its default's."""
     options = {}
     for name, text in assignments.items():
-        known = [each for each in sampler.options if each != "times"]
+        known = [*(each for each in sampler.options if each != "times"), "nfe"]
         require(name in known, f"unknown option {name!r} of {sampler.name}; choose from {', '.join(known)}")
         own = not sampler.built_in and name in sampler.own_options
-        kind = type(sampler.options[name]) if own else OPTIONS[name].type
+        kind = type(sampler.options[name]) if own else int if name == "nfe" else OPTIONS[name].type
         value = text if kind is str else _literal(text)
         if kind is float and type(value) is int:
             value = float(value)

@@ -15,8 +15,8 @@ from PIL import Image
 
 import sdb_benchmarks as bench
 from sdb_benchmarks.metrics import features, statistics
+from sdb_benchmarks.metrics.frechet import Gaussian
 from sdb_benchmarks.metrics.scorer import intensities
-from sdb_benchmarks.metrics.statistics import Gaussian
 from sdb_sampler import ImageFormat
 from sdb_sampler.images.collections import Example
 from sdb_sampler.pipeline.dataset import Batch
@@ -108,14 +108,14 @@ def test_lpips_and_mse_agree_with_torchmetrics(monkeypatch):
     torch.save({f"features.{key}": value for key, value in vgg.state_dict().items()}, "vgg.pth")
     bags("a", range(2)), bags("b", range(2, 4))
     ours = scores(
-        "--samples a --reference b --features random --metrics lpips,mse --lpips-weights vgg.pth --device cpu"
+        "--samples a --reference b --features random --metrics lpips,mse_ddbm --lpips-weights vgg.pth --device cpu"
     )
 
     monkeypatch.setattr(lpips, "_get_tv_model_features", lambda *_: vgg)
     images = torch.tensor(np.array([bag(index) for index in range(4)])).permute(0, 3, 1, 2) / 127.5 - 1
     a, b = F.interpolate(images, 224, mode="bilinear").contiguous().clamp(-1, 1).chunk(2)
     assert ours["lpips"] == pytest.approx(float(lpips.learned_perceptual_image_patch_similarity(a, b, "vgg")), rel=1e-4)
-    assert ours["mse"] == pytest.approx(float(mean_squared_error(a, b)), rel=1e-5)
+    assert ours["mse_ddbm"] == pytest.approx(float(mean_squared_error(a, b)), rel=1e-5)
 
 
 def test_dinov2_is_the_pooled_output_on_imagenet_normalised_pixels():

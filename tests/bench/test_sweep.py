@@ -96,9 +96,17 @@ def test_the_dry_run_counts_the_calls_that_are_then_made(monkeypatch):
     monkeypatch.setattr(ddbm_compat.Model, "__call__", lambda self, x, *a: calls.append(len(x)) or call(self, x, *a))
     line = f"{SMALL} --nfe 3,4 --limit 34 --metrics afd --afd-samples 2 --afd-sources 5"
     text = run(f"{line} --dry-run")
-    assert not calls and not Path("runs").exists()
+    assert len(calls) == 2 and not Path("runs").exists()
+    calls.clear()
     run(line)
-    assert f" {sum(calls):,} network calls" in text
+    assert f" {sum(calls):,} network calls" in text and f" {sum(calls):,} calls: about" in text
+    assert "0 samples and 0 calls" in run(f"{line} --dry-run")
+    before = sum(path.stat().st_size for path in Path("runs").rglob("*.npy"))
+    text = run(f"{line} --seeds 0,1 --dry-run")
+    calls.clear()
+    run(f"{line} --seeds 0,1")
+    grown = sum(path.stat().st_size for path in Path("runs").rglob("*.npy")) - before
+    assert f" {sum(calls):,} calls: about" in text and f"{grown / 1e6:.1f} MB" in text
 
 
 def test_a_wider_grid_reuses_cells_and_keeps_the_table_it_replaces():
@@ -241,8 +249,9 @@ def test_published_figures_stand_beside_ours_with_what_differs(monkeypatch):
 
     model, images = ddbm_compat.load("e2h"), sdb.find_images("handbags/train")
     images.names = range(138_567)
-    official = Inception.__new__(Inception)
-    vars(official).update(official=True, protocol="ddbm")
+    inception = Inception.__new__(Inception)
+    vars(inception).update(official=True, _digest="")
+    official = bench.Scorer(inception.under("ddbm"))
     cells = bench.make_grid(model, ["ddbm", "dbim:order=2", "sdb:eta=0.3"], [11]) + bench.make_grid(
         model, ["sdb:eta=0.3"], [5]
     )
@@ -252,6 +261,11 @@ def test_published_figures_stand_beside_ours_with_what_differs(monkeypatch):
         {},
         {"published": 2.36, "comparable": False, "differs": "protocol"},
     ]
+
+    both = bench.Scorer(official.extractor, ["fid_ecsi"])
+    found = [compare(model, images, (64, 64), cell, both, 138_567) for cell in bench.make_grid(model)]
+    assert [each["comparable"] for each in found] == [True] * 21
+    assert [each.get("published_beside") for each in found] == [None] * 6 + ["fid_ecsi"] * 15
 
 
 @pytest.mark.parametrize(

@@ -181,10 +181,15 @@ def test_latent_masked_and_unconditional_models_tune():
         assert tuned.verdict.yardstick["afd"] > 0.1
 
 
-@pytest.mark.parametrize(("score", "afd", "outcome"), [(1, 10, "plan beat"), (3, 10, "NOT won"), (1, 8, "NOT won")])
+@pytest.mark.parametrize(
+    ("score", "afd", "outcome"),
+    [(1, 10, "plan beat"), (3, 10, "as well or better"), (1, 8, "less diversity"), (1.9, 10, "could be chance")],
+)
 def test_the_verdict_says_when_tuning_has_not_won(score, afd, outcome):
     cells = [("tuned", 4, score, afd), ("fast", 4, 0, 9), ("markov", 4, 2, 9), ("dbim", 4, 5, 9), ("dbim", 20, 0, 10)]
     rows = [{"sampler": s, "options": {}, "nfe": n, "nfe_used": n, "score": v, "afd": a} for s, n, v, a in cells]
+    for row in rows:
+        row["shares"] = {"score": "0.05 -0.05 " * 4 if row["sampler"] == "tuned" else "0 " * 8}
     verdict = Verdict(bench.Results({"metric": "FD-random", "samples": 8}, rows))
     assert verdict.rival["sampler"] == "markov"
     assert outcome in str(verdict)

@@ -31,7 +31,7 @@ needs_cuda_build = pytest.mark.skipif(
 
 @needs_cuda_build
 def test_the_commands_on_a_pretend_gpu():
-    command = [sys.executable, "-m", "pytest", "-qn0", "-p", "no:cacheprovider", PRETEND / "cases.py"]
+    command = [sys.executable, "-m", "pytest", "-q", "-n0", "-p", "no:cacheprovider", PRETEND / "cases.py"]
     result = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(PRETEND)}, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
@@ -63,8 +63,9 @@ class Traffic(TorchDispatchMode):
         if isinstance(out, torch.Tensor | tuple) and not moves_nothing:
             tensors = [each for each in tree_leaves((args, out)) if isinstance(each, torch.Tensor)]
             maps = [each for each in tensors if each.dim() and len(each) % BATCH == 0]
-            if func is aten.native_group_norm.default:  # It reads once for the statistics, and again to apply them.
-                maps.append(args[0])
+            if func is aten.native_group_norm.default:
+                # It reads its input twice, and channels-first. Only some versions of torch show the copy for that.
+                maps += [args[0]] * (1 if args[0].is_contiguous() else 3)
             self.bytes += sum(each.numel() * each.itemsize for each in maps) // BATCH
             self.largest = max([self.largest, *(each.numel() // BATCH for each in maps)])
             self.casts += func is aten._to_copy.default and not maps
