@@ -101,6 +101,9 @@ def score(
     layout: str = "auto",
     size: int | tuple[int, int] | str | None = None,
     value_range: tuple[float, float] | None = None,
+    clip: bool = False,
+    bands: Sequence[int] | None = None,
+    nearest: str | None = None,
     limit: int | None = None,
     per_image: StrPath | None = None,
     progress: bool = False,
@@ -111,14 +114,14 @@ def score(
     A set is a folder, a pattern, an .npz file, or a (count, channels, height, width) tensor: bytes, or floats in
     `value_range` or else in [−1, 1]. Further sets of `samples` are more samples of the same sources, for AFD. `layout`
     is the reference's, which is resized to the samples' size. `per_image` is a CSV to write with each sample's paired
-    metrics. `announce` is told how each set was read.
+    metrics. `bands` are chosen from the reference. `announce` is told how each set was read.
     """
     sets = _sets_of(samples)
     require(not per_image or scorer.distances, "--per-image needs a paired metric, such as psnr")
     require(not (per_image and Path(per_image).exists()), f"{per_image} exists already")
     require(len(sets) > 0, "there are no samples to score")
     require((len(sets) > 1) == ("afd" in scorer.metrics), "AFD, and only AFD, takes --samples once for each replicate")
-    image_format = ImageFormat().changed(size, value_range)
+    image_format = ImageFormat(tiled=True).changed(size, value_range, clip=clip, bands=bands, nearest=nearest)
     rounded = image_format.value_range is None and scorer.extractor.protocol == "ddbm"
     pixel_range = _tensor_range([*sets, reference], image_format.value_range)
     opened = partial(open_pictures, pixel_range=pixel_range, rounded=rounded, limit=limit)
@@ -135,14 +138,16 @@ def score(
 
     with ExitStack() as stack:
         store = Store(Path(stack.enter_context(tempfile.TemporaryDirectory())), durable=False)
-        ours = stack.enter_context(Dataset(first, image_format, progress=progress))
+        ours = stack.enter_context(Dataset(first, image_format.for_samples(), progress=progress))
         image_format = replace(image_format, size=_working_size(ours, size))
-        others = [stack.enter_context(Dataset(each, image_format, progress=progress)) for each in replicates]
+        others = [
+            stack.enter_context(Dataset(each, image_format.for_samples(), progress=progress)) for each in replicates
+        ]
         read = [f"Samples: {each.description}" for each in (ours, *others)]
         partners = None
         against = stored
         if decodes_truth:
-            theirs = stack.enter_context(Dataset(truth, image_format, progress=progress))
+            theirs = stack.enter_context(Dataset(truth, image_format.for_targets(), progress=progress))
             scorer = scorer.on(theirs)
             if layout == "auto" and image_format.size and size in (None, "native"):
                 _refuse_side_by_side(ours, theirs)

@@ -14,15 +14,17 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from sdb_sampler.bridges import BBDM
 from sdb_sampler.errors import InputError, require
 from sdb_sampler.runtime.hashes import read_and_hash
 from sdb_sampler.runtime.memory import needing_memory
 
 from .attention import AttentionReading, read_attention
+from .bbdm import read_bbdm
 from .unet.architecture import Architecture, infer
 
 _WRAPPERS = ("ema", "ema_state_dict", "model_ema", "ema_model", "state_dict", "model_state_dict", "model", "net")
-_PREFIXES = re.compile(r"^(?:(?:module|_orig_mod|diffusion_model|model)\.)+")
+_PREFIXES = re.compile(r"^(?:(?:module|_orig_mod|diffusion_model|denoise_fn|model)\.)+")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Checkpoint:
     architecture: Architecture
     digest: str = ""
     from_i2sb: bool = False
+    bbdm_bridge: BBDM | None = None  # What the buffers in a file of BBDM's say.
 
     @cached_property
     def attention(self) -> AttentionReading:
@@ -104,9 +107,10 @@ def read_checkpoint(path: Path) -> Checkpoint:
     """The file's weights, and the architecture that they imply."""
     with _naming(path):
         content, (digest,) = read_and_hash(lambda: _unpack(path), [path])
-        found, from_i2sb = _state_dict(content, path)
+        bbdm = read_bbdm(content) if isinstance(content, Mapping) else None
+        found, from_i2sb = (bbdm[0], False) if bbdm else _state_dict(content, path)
         tensors = {str(key): value.detach() for key, value in found.items() if isinstance(value, Tensor)}
         weights = {_PREFIXES.sub("", key): value for key, value in tensors.items()}
         require(len(weights) == len(tensors), "it holds more than one network")
         architecture = infer({key: tuple(value.shape) for key, value in weights.items()})
-        return Checkpoint(path, weights, architecture, digest, from_i2sb)
+        return Checkpoint(path, weights, architecture, digest, from_i2sb, bbdm[1] if bbdm else None)

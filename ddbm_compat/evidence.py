@@ -9,13 +9,14 @@ from typing import Any
 from sdb_sampler.bridges import constants_of, make_bridge
 from sdb_sampler.errors import require
 
+from .bbdm import bridge_constants
 from .checkpoint import Checkpoint
 from .names import claims_of, i2sb_recipe
 from .official import INPAINTING_STEM, OFFICIAL, official_name
 from .settings import CONSTANTS, Setting, Settings, checked, read_settings, settings_path
 
 _USUAL_HEAD_WIDTH = 64
-_OF_THE_BRIDGE = (*CONSTANTS, "scalings", "cov", "ot_ode")
+_OF_THE_BRIDGE = (*CONSTANTS, "scalings", "cov", "ot_ode", "objective")
 
 
 @dataclass
@@ -78,6 +79,12 @@ def _i2sb_container(found: _Findings) -> None:
         found.offer("I2SB's file format", bridge="i2sb", attention_order="heads-first", source="photos")
 
 
+def _bbdm_container(found: _Findings) -> None:
+    if bridge := found.checkpoint.bbdm_bridge:
+        found.offer("BBDM's buffers", bridge="bbdm", **bridge_constants(bridge))
+        found.offer("BBDM's file format", attention_order="heads-first", source="photos")
+
+
 def _names(found: _Findings) -> None:
     path = found.checkpoint.path
     claims = {"file name": claims_of(path.stem, folder=False), "folder name": claims_of(found.folder, folder=True)}
@@ -113,8 +120,20 @@ def _bridge_defaults(found: _Findings) -> None:
         origin = found.known[name].origin
         require(name in constants_of(kind), f"{name} ({origin}) is not a constant of the {kind} bridge")
     found.offer("default", **asdict(make_bridge(kind)))
-    found.offer("default", scalings={"linear": "ecsi", "i2sb": "i2sb", "ddpm": "noise"}.get(kind, "ddbm"))
+    found.offer(
+        "default", scalings={"linear": "ecsi", "i2sb": "i2sb", "ddpm": "noise", "bbdm": "bbdm"}.get(kind, "ddbm")
+    )
     found.offer("default", sigma_data=0.5, cov=0.125 if found.value("scalings") == "ecsi" else 0.0, boot_noise=0.0)
+
+
+def _objective(found: _Findings) -> None:
+    if found.value("scalings") == "bbdm":
+        why = "BBDM's files do not say which objective they were trained on, and its templates use grad"
+        found.leave_open("objective", why, "--set objective=grad (or ysubx, noise)")
+    else:
+        require(
+            not (found.value("objective") and found.value("bridge")), "objective is a setting of BBDM's models only"
+        )
 
 
 def _head_width(found: _Findings) -> None:
@@ -153,10 +172,12 @@ _RULES = (
     _trained_attention,
     _official_name,
     _i2sb_container,
+    _bbdm_container,
     _names,
     _official_layout,
     _i2sb_task,
     _bridge_defaults,
+    _objective,
     _head_width,
     _attention_order,
     _pixel_range,

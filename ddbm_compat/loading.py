@@ -55,7 +55,7 @@ def build(
     options = {name: settings[name] for name in ("attention_order", "head_width")}
     network = AdmNetwork(checkpoint.weights, checkpoint.architecture, device, precision, fused=fused, **options)
     defaults = _DIODE_DEFAULTS if official_name(checkpoint.path) == "diode" else None
-    origin = Origin(checkpoint.path, {"weights_sha256": checkpoint.digest}, preset)
+    origin = Origin(checkpoint.path, {"weights_sha256": checkpoint.digest}, preset, checkpoint.from_i2sb)
     return Model(network, settings, origin, device, precision, defaults)
 
 

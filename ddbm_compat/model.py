@@ -21,6 +21,7 @@ from .settings import Settings
 
 _CPU_PIXELS = 16 * 32 * 32  # On two cores, larger batches fall out of the cache and run no faster.
 _LARGEST_BATCH = 256
+_OF_THE_IMAGES = ("size", "source", "value_range")  # Settings that a run's images are hashed after.
 
 
 class Network(ABC):
@@ -65,6 +66,7 @@ class Origin(NamedTuple):
     path: Path
     digests: Mapping[str, str]
     preset: str | None = None  # "e2h" or "diode" for an official download; "demo" or "flowers" for a bundled file.
+    from_i2sb: bool = False
 
 
 class Model(denoisers.Model):
@@ -95,7 +97,10 @@ class Model(denoisers.Model):
         ot_ode = settings.values.get("ot_ode", False)
         training = Training(self.scalings.boot_noise, ot_ode, sampler_options or {}, settings.size)
         self.bridge = self.scalings.bridge.trained(training)
-        self.image_format = ImageFormat(network.channels, settings.size, settings["pixel_range"])
+        self.image_format = ImageFormat(
+            network.channels, settings.size, settings["pixel_range"], settings.values.get("value_range")
+        )
+        self.noisy_holes = self.bridge.kind == "i2sb" and (origin.from_i2sb or not network.conditioned)
         self._as_loaded = (network, self.scalings, None)
 
     def __call__(self, x: Tensor, t: float, source: Tensor, labels: Tensor | None = None) -> Tensor:
@@ -115,13 +120,11 @@ class Model(denoisers.Model):
             return output[:, :, : x.shape[2], : x.shape[3]]
 
         with exact_and_repeatable(self.device), torch.set_grad_enabled(gradients):
-            return self.scalings.denoise(padded, x.to(self.device), t, source if network.conditioned else None)
+            return self.scalings.denoise(padded, x.to(self.device), t, source, conditioned=network.conditioned)
 
     def check_conditions(self, *, masked: bool, labels: Tensor | None) -> None:
-        """Labels must suit the network. Of the models on I2SB's bridge, only DBIM's own takes masks."""
+        """Labels must suit the network."""
         classes = self.network.classes
-        from_i2sb = self.bridge.kind == "i2sb" and not self.network.conditioned
-        require(not (masked and from_i2sb), "masks fill holes as DBIM does; I2SB needs sources with noise in them")
         if labels is None:
             require(not classes, f"the model is conditioned on one of {classes} classes; give --labels")
         else:
@@ -148,7 +151,7 @@ class Model(denoisers.Model):
 
     def record(self) -> dict[str, Any]:
         """The hashes of the files as they were loaded, the settings, and the arithmetic."""
-        settings = {name: value for name, value in self.settings.values.items() if name not in ("size", "source")}
+        settings = {name: value for name, value in self.settings.values.items() if name not in _OF_THE_IMAGES}
         compute = {"precision": self.precision, "device": self.device.type, "fused": self.network.fused}
         return {**self.origin.digests, "settings": settings, **compute}
 

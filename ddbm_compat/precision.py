@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -66,7 +67,8 @@ def _fused_ops(precision: str, device: torch.device) -> PlainOps:
     from .unet.cuda.fused import Fp8Ops, FusedOps
 
     if precision == "fp8":
-        return Fp8Ops(torch.float16, torch.cuda.get_device_properties(device).shared_memory_per_block_optin)
+        card: Any = torch.cuda.get_device_properties(device)
+        return Fp8Ops(torch.float16, card.shared_memory_per_block_optin)
     return FusedOps(DTYPES[precision])
 
 

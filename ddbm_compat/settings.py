@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sdb_sampler.bridges import BRIDGES, Bridge, constants_of, make_bridge
 from sdb_sampler.errors import require
 from sdb_sampler.runtime.json_files import check_format, read_json, write_json
-from sdb_sampler.scalings import FORMULAS, Scalings
+from sdb_sampler.scalings import FORMULAS, OBJECTIVES, Scalings
 from sdb_sampler.values import is_number
 
 from .unet.network import ATTENTION_ORDERS
@@ -32,17 +32,20 @@ def _choice(choices: Iterable[str]) -> tuple[Callable[[Any], bool], str]:
 
 
 _POSITIVE = (lambda value: is_number(value) and value > 0, "a positive number")
+_RANGE = (lambda value: _pair(value, is_number) and value[0] < value[1], "[low, high]")
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "bridge": _choice(BRIDGES),
     **dict.fromkeys(CONSTANTS, _POSITIVE),
     "scalings": _choice(FORMULAS),
+    "objective": _choice(OBJECTIVES),
     "sigma_data": _POSITIVE,
     "cov": (is_number, "a number"),
     "boot_noise": (lambda value: is_number(value) and value >= 0, "a number of at least 0"),
     "ot_ode": (lambda value: isinstance(value, bool), "true or false"),
     "attention_order": _choice(ATTENTION_ORDERS),
     "head_width": (_count, "a positive whole number"),
-    "pixel_range": (lambda value: _pair(value, is_number) and value[0] < value[1], "[low, high]"),
+    "pixel_range": _RANGE,
+    "value_range": _RANGE,
     "size": (lambda value: _count(value) or _pair(value, _count), "a whole number, or [width, height]"),
     "source": (lambda value: isinstance(value, str), "a word such as edges"),
 }
@@ -120,7 +123,9 @@ class Settings:
 
     @property
     def scalings(self) -> Scalings:
-        statistics = {name: self[name] for name in ("sigma_data", "cov", "boot_noise") if name in self.known}
+        statistics = {
+            name: self[name] for name in ("sigma_data", "cov", "boot_noise", "objective") if name in self.known
+        }
         return Scalings(self.bridge, self["scalings"], **statistics)
 
     @property

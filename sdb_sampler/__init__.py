@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .bridges import DDPM, EDM, I2SB, VE, VP, Bridge, Linear, Trigonometric, make_bridge
+from .bridges import BBDM, DDPM, EDM, I2SB, VE, VP, Bridge, Linear, Trigonometric, make_bridge
 from .errors import InputError
 from .plan import Plan, Row, Weights
 from .runtime.lazy import exports
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from .pipeline.translation import translate
     from .sampling import sample, trajectory
     from .scalings import Scalings
+    from .tiling import tiled
     from .wrapping import as_model
 else:
     __getattr__, __dir__ = exports(
@@ -50,6 +51,7 @@ else:
             "from_noise_predictor": "denoisers",
             "sample": "sampling",
             "sample_to_folder": "pipeline.folder",
+            "tiled": "tiling",
             "trajectory": "sampling",
             "translate": "pipeline.translation",
         },
@@ -57,6 +59,7 @@ else:
 
 __all__ = [
     "ANCHOR",
+    "BBDM",
     "DDPM",
     "EDM",
     "ESTIMATE",
@@ -96,6 +99,7 @@ __all__ = [
     "sample",
     "sample_to_folder",
     "steps",
+    "tiled",
     "trajectory",
     "translate",
 ]

@@ -3,6 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
@@ -21,6 +22,7 @@ class Training(NamedTuple):
     ot_ode: bool = False  # Whether it was trained with no noise in x_t.
     sampler_options: Mapping[str, Mapping[str, Any]] = {}  # What each sampler's authors use on it.
     size: tuple[int, int] | None = None  # Of its images.
+    tile: int | None = None  # The side of the tiles that it is given, if it never sees a whole image.
 
 
 class Coefficients(NamedTuple):
@@ -197,6 +199,41 @@ class Linear(ProcessBridge):
 
 
 @dataclass(frozen=True, kw_only=True)
+class BBDM(Linear):
+    """BBDM's bridge: the linear one at t = m, with γ_max = √(max_var/2), which a network knows at `steps` values of m.
+
+    Those run evenly from 0.001 to 0.999 or, with a `growth` above 1, as growth^(k − steps) and then 0.999.
+    """
+
+    kind: ClassVar[str] = "bbdm"
+    t_min: float = 0.001
+    gamma_max: float = math.sqrt(0.5)
+    steps: float = 1000.0
+    growth: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole = self.steps.is_integer() and 3 <= self.steps <= 100_000
+        require(whole and self.T == 1, "the bbdm bridge has T = 1, and a whole number of steps from 3 to 100,000")
+        require(0 < self.step_times[0] < self.step_times[-2] < 0.999, "the bbdm bridge's growth gives no rising times")
+
+    @cached_property
+    def step_times(self) -> list[float]:
+        """m at each step."""
+        if self.growth <= 1:
+            return linear(int(self.steps), 0.001, 0.999)
+        return [*(self.growth**power for power in linear(int(self.steps), -self.steps, 0)[:-1]), 0.999]
+
+    def step(self, t: float) -> int:
+        """The nearest step."""
+        above = min(max(bisect_left(self.step_times, t), 1), len(self.step_times) - 1)
+        return min((above - 1, above), key=lambda step: abs(self.step_times[step] - t))
+
+    def snap(self, times: Sequence[float]) -> list[float]:
+        return list(dict.fromkeys(self.step_times[self.step(t)] if 0 < t < self.T else t for t in times))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Trigonometric(Bridge):
     """SDB's trigonometric bridge. With u = t/T: α = cos(πu/2), β = sin(πu/2) and γ = sin(πu)."""
 
@@ -284,7 +321,7 @@ class DDPM(ProcessBridge):
         return list(dict.fromkeys(float(round(t)) for t in times))
 
 
-BRIDGES: dict[str, type[Bridge]] = {cls.kind: cls for cls in (VP, VE, Linear, Trigonometric, I2SB, EDM, DDPM)}
+BRIDGES: dict[str, type[Bridge]] = {cls.kind: cls for cls in (VP, VE, Linear, BBDM, Trigonometric, I2SB, EDM, DDPM)}
 
 
 def constants_of(kind: str) -> list[str]:

@@ -40,6 +40,7 @@ class Model(Protocol):
     name: str = "model"  # Of its runs' folders and columns.
     device: torch.device | None = None  # None leaves tensors where they are.
     latent: Latent | None = None
+    noisy_holes: bool = False  # Whether a mask's hole is filled with noise, as I2SB's is.
 
     def __call__(self, x: Tensor, t: float, source: Tensor, labels: Tensor | None = None) -> Tensor:
         """The unclamped estimate of x_0. It has the shape of `x` and `source`: (batch, channels, height, width)."""

@@ -1,6 +1,6 @@
 """The one loop that runs every plan."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,7 +9,9 @@ from torch import Tensor
 
 from .denoisers import Denoiser
 from .errors import require
-from .plan import Plan, Weights
+from .plan import Plan, Row, Weights
+
+_EARLIER = {"previous_state": "state", "previous_estimate": "estimate", "earlier_estimate": "previous_estimate"}
 
 
 class Frame(NamedTuple):
@@ -40,22 +42,25 @@ def stretched(mean_image: Tensor, like: Tensor) -> Tensor:
     return F.interpolate(mean_image.to(like)[None], like.shape[2:], mode="bilinear")
 
 
-def run(plan: Plan, denoise: Denoiser, source: Tensor, noise: Callable[[int], Tensor]) -> Iterator[Frame]:
-    """A frame for each call. The network sees the clean `source`; the updates use the anchor, with its boot noise."""
-    anchor = source + plan.boot_noise * noise(0) if plan.boot_noise else source
+def _still_needed(known: dict[str, Tensor], ahead: Sequence[Row]) -> dict[str, Tensor]:
+    """What the next two rows use of this call's tensors, by its name in the next. Large images can spare no other."""
+    used = {name for row in ahead[:1] for name in row.weights.terms()}
+    used |= {"previous_estimate" for row in ahead[1:] if row.weights.earlier_estimate}
+    return {name: known[now] for name, now in _EARLIER.items() if name in used}
+
+
+def run(
+    plan: Plan, denoise: Denoiser, source: Tensor, anchor: Tensor, noise: Callable[[int], Tensor]
+) -> Iterator[Frame]:
+    """A frame for each call. The network sees the `source`; the updates use the `anchor`."""
     fixed = {"anchor": anchor}
     if plan.mean_image:
         fixed["mean"] = stretched(torch.tensor(plan.mean_image, dtype=torch.float64), source)
     state = anchor if plan.start == Weights(anchor=1) else _combine(plan.start, source, **fixed, noise=noise(0))
-    known = dict.fromkeys(("state", "estimate", "previous_estimate"), source)
+    earlier: dict[str, Tensor] = {}
     for call, row in enumerate(plan.rows, 1):
-        known = {
-            "state": state,
-            "previous_state": known["state"],
-            "estimate": denoise(state, row.time, source),
-            "previous_estimate": known["estimate"],
-            "earlier_estimate": known["previous_estimate"],
-        }
-        fresh = {"noise": noise(call)} if row.weights.noise else {}
-        state = _combine(row.weights, source, **fixed, **known, **fresh)
+        known = earlier | {"state": state, "estimate": denoise(state, row.time, source)}
+        state = _combine(row.weights, source, **fixed, **known, **{"noise": noise(call)} if row.weights.noise else {})
+        earlier = _still_needed(known, plan.rows[call : call + 2])
         yield Frame(row.time, known["state"], known["estimate"], state)
+        del known

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 _REMEMBERED_CALLS = 24
+_MOST_REMEMBERED_BYTES = 2**26  # Of one draw.
 
 
 def content_key(image: Tensor) -> str:
@@ -43,6 +44,8 @@ class Noise:
             entropy = int.from_bytes(hashlib.sha256(f"{call}/{stream}".encode()).digest())
             np.random.Generator(np.random.PCG64(entropy)).standard_normal(dtype=np.float32, out=row)
         noise = torch.from_numpy(draws).view(self._like.shape).to(self._like.device, non_blocking=self._like.is_cuda)
-        if call < _REMEMBERED_CALLS:  # Plans that run on one batch share their draws.
+        if (
+            call < _REMEMBERED_CALLS and noise.nbytes <= _MOST_REMEMBERED_BYTES
+        ):  # Plans that run on one batch share their draws.
             self._drawn[call] = noise
         return noise

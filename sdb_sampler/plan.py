@@ -164,6 +164,8 @@ class Plan:
             not (training.ot_ode and self.is_random) or self.bridge.training == training,
             "the plan adds noise, which this ot_ode model never saw; make the plan from the model's own bridge",
         )
+        if training.tile and self._remake:
+            return self.for_size((training.tile, training.tile)).on(bridge)
         if not isinstance(self.boot_noise, Unchosen) or self.boot_noise == training.boot_noise:
             return self
         options = self.options | {"boot_noise": training.boot_noise}

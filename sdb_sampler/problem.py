@@ -1,7 +1,9 @@
 """A batch of sources on a model, checked and ready for any plan."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -22,12 +24,13 @@ def _check_source(source: Tensor, pixel_range: Range | None) -> None:
     require(source.is_floating_point(), f"the source must be floats in the model's pixel range, not {source.dtype}")
     require(source.dim() and source.numel(), "the source must be a batch of at least one image")
     values = source.detach().float()
-    require(values.isfinite().all(), "the source holds values that are not finite")
-    if pixel_range:
+    least, most = map(float, values.aminmax())
+    require(math.isfinite(most - least), "the source holds values that are not finite")
+    if pixel_range and (least < pixel_range[0] or most > pixel_range[1]):
         black, white = pixel_range
         excess = (values - values.clamp(black, white)).abs() / (white - black)
         if excess.max() > _MOST_EXCESS or excess.mean() > _MOST_MEAN_EXCESS:
-            found = f"the source runs from {values.min():g} to {values.max():g}"
+            found = f"the source runs from {least:g} to {most:g}"
             raise InputError(f"{found}, far outside the model's pixel range of {black:g} to {white:g}")
 
 
@@ -74,6 +77,7 @@ class Problem:
         self._mask = None if mask is None else _checked_mask(mask, images)
         self._labels = None if labels is None else _checked_labels(labels, len(images)).to(images.device)
         self._grad_mode = torch.enable_grad if gradients else torch.no_grad
+        self.noisy_holes = model.noisy_holes and mask is not None
         model.check_conditions(masked=mask is not None, labels=self._labels)
         with self._grad_mode():
             self.source = model.latent.encode(images).to(images.dtype) if model.latent else images
@@ -87,7 +91,7 @@ class Problem:
         estimate = estimate.to(x)
         if self._clamp and not self._model.latent:
             # Adding 0·∞ = NaN keeps an overflow from passing as a saturated pixel.
-            estimate = estimate.clamp(*self._clamp) + 0 * estimate
+            estimate = estimate.clamp(*self._clamp).addcmul_(estimate, estimate.new_zeros(()))
         return estimate if self._mask is None else torch.lerp(source, estimate, self._mask)
 
     def with_kept_pixels(self, state: Tensor) -> Tensor:
@@ -97,7 +101,20 @@ class Problem:
     def fit(self, plan: Plan) -> Plan:
         """The plan as it runs on this model and these images."""
         plan = plan.on(self._model.bridge)
+        if self.noisy_holes and not plan.boot_noise:  # So that runs under different seeds are known to differ.
+            plan = replace(plan.for_size((self._shape[3], self._shape[2])), boot_noise=1.0)
         return plan.for_size((self._shape[3], self._shape[2])) if len(self._shape) == 4 else plan
+
+    def anchor(self, boot_noise: float, noise: Callable[[int], Tensor]) -> Tensor:
+        """Where the updates take the bridge to end: the source with its boot noise, or with noise in its holes."""
+        if self.noisy_holes:
+            assert self._mask is not None
+            return torch.lerp(self.source, noise(0), self._mask)
+        return self.source + boot_noise * noise(0) if boot_noise else self.source
+
+    def shown(self, anchor: Tensor) -> Tensor:
+        """The source as the network sees it: without boot noise, but with any noise in its holes."""
+        return anchor if self.noisy_holes else self.source
 
     def frames(self, plan: Plan, noise: Callable[[int], Tensor], denoise: Denoiser | None = None) -> Iterator[Frame]:
         """Runs `plan`. Some samplers end above t = 0, so the last state has its kept pixels put back."""
@@ -105,7 +122,8 @@ class Problem:
 
         @self._grad_mode()
         def frames() -> Iterator[Frame]:
-            for call, frame in enumerate(run(plan, denoise or self.denoise, self.source, noise), 1):
+            anchor = self.anchor(plan.boot_noise, noise)
+            for call, frame in enumerate(run(plan, denoise or self.denoise, self.shown(anchor), anchor, noise), 1):
                 yield frame._replace(result=self.with_kept_pixels(frame.result)) if call == plan.nfe else frame
 
         return frames()

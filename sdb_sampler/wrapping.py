@@ -12,6 +12,7 @@ from torch import Tensor
 from .bridges import Bridge, Training
 from .denoisers import Denoiser, Latent, Model, Range
 from .errors import InputError, require
+from .images.collections import Collection
 from .images.pixels import ImageFormat
 from .runtime.devices import pick_device
 from .samplers.options import OPTIONS
@@ -96,6 +97,7 @@ class WrappedModel(Model):
         for module in self._modules if device else ():
             module.to(device)
         self._device = device
+        self.noisy_holes = bool(_attribute(denoiser, "noisy_holes", bool))
 
     def _weight(self) -> Tensor | None:
         return next((weight for module in self._modules for weight in module.parameters()), None)
@@ -131,10 +133,15 @@ class WrappedModel(Model):
         if hasattr(self._base, "record"):
             record |= self._base.record() | {"wrapped": True}
         if self.scalings:
-            record["scalings"] = {name: value for name, value in vars(self.scalings).items() if name != "bridge"}
+            unused = ("bridge",) if self.scalings.formula == "bbdm" else ("bridge", "objective")
+            record["scalings"] = {name: value for name, value in vars(self.scalings).items() if name not in unused}
         if self._modules:
             record["modules_sha256"] = _weights_digest(self._modules)
         return record
+
+    def examples(self, images: Collection) -> Collection:
+        """As any model inside takes them."""
+        return self._base.examples(images) if hasattr(self._base, "examples") else images
 
     def batch_size(self, height: int, width: int) -> int:
         """The one asked for, or else that of any model inside."""

@@ -17,13 +17,17 @@ def uniform(key, shape):
     return np.random.RandomState(zlib.crc32(key.encode())).uniform(-1, 1, shape)
 
 
-def weights_of(name):
+def seeded(shapes):
     weights = {}
-    for key, shape in RECORD["networks"][name]["shapes"].items():
+    for key, shape in shapes.items():
         u = uniform(key, shape)
         value = u * math.sqrt(3 / math.prod(shape[1:])) if len(shape) > 1 else 0.1 * u + key.endswith("weight")
         weights[key] = torch.from_numpy(value).float()
     return weights
+
+
+def weights_of(name):
+    return seeded(RECORD["networks"][name]["shapes"])
 
 
 def inputs_of(name):

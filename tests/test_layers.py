@@ -7,7 +7,7 @@ ROOT = Path(__file__).parents[1]
 PACKAGES = {"sdb_sampler": "sdb_sampler", "ddbm_compat": "ddbm_compat", "benchmarks": "sdb_benchmarks"}
 BASICS = ["errors", "limits", "values", "wording", "runtime"]
 MATHS = ["grids", "bridges", "plan", "samplers"]
-LOOP = ["scalings", "denoisers", "wrapping", "noise", "loop", "problem", "sampling", "sharing"]
+LOOP = ["scalings", "denoisers", "wrapping", "tiling", "noise", "loop", "problem", "sampling", "sharing"]
 # Each part of sdb_sampler, with the parts that it may import.
 ALLOWED = {
     **dict.fromkeys(BASICS, BASICS),

@@ -2,7 +2,8 @@
 
     python training/train.py --out demo_vp.pt
 
-The objective is Eq. 14 of the SDB paper, with the scalings and weight of Eqs. 93 and 94.
+The objective is Eq. 14 of the SDB paper, with the scalings and weight of Eqs. 93 and 94. With `--bridge bbdm` it is
+BBDM's own: the absolute error of its `grad` objective, at evenly drawn steps.
 """
 
 import math
@@ -24,7 +25,7 @@ from ddbm_compat.unet.architecture import Architecture
 from ddbm_compat.unet.network import UNet
 from ddbm_compat.unet.plain import PlainOps
 from sdb_sampler import ImageFormat, find_images, keep_freed_memory
-from sdb_sampler.bridges import BRIDGES, VE, make_bridge
+from sdb_sampler.bridges import BBDM, BRIDGES, VE, make_bridge
 from sdb_sampler.cli.flags import ListOf
 from sdb_sampler.images.sketches import draw_pair
 from sdb_sampler.scalings import Scalings
@@ -62,6 +63,8 @@ def noisy_batch(scalings: Scalings, source: Tensor, target: Tensor) -> tuple[Ten
     if isinstance(bridge, VE):  # Uniform times would spend nearly every sample on pure noise.
         shares = shares**4
     times = (bridge.t_min + (bridge.T - bridge.t_min) * shares.double()).tolist()
+    if isinstance(bridge, BBDM):
+        times = [bridge.step_times[int(share * (bridge.steps - 1e-3))] for share in shares.tolist()]
     table = torch.tensor([(*bridge.at(t), *scalings.at(t)) for t in times], device=source.device)
     alpha, beta, gamma, c_in, c_skip, c_out, c_noise = table.T[..., None, None, None]
     anchor = source + scalings.boot_noise * torch.randn_like(source)
@@ -84,12 +87,14 @@ def train(
 ) -> dict[str, Tensor]:
     """The moving average of the weights, in float16."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    shapes, weights = architecture.shapes(), initial_weights(architecture, device)
+    shapes = architecture.shapes()
+    weights = initial_weights(architecture, device)
     data = torch.from_numpy(pairs).permute(1, 0, 4, 2, 3).to(device)
 
     def loss(inputs: Tensor, c_noise: Tensor, wanted: Tensor) -> Tensor:
         unet = UNet({k: w.view(shapes[k]) for k, w in weights.items()}, architecture, ops, device=device)
-        return (unet(inputs, unet.condition(c_noise)) - wanted).square().mean()
+        error = unet(inputs, unet.condition(c_noise)) - wanted
+        return (error.abs() if scalings.formula == "bbdm" else error.square()).mean()
 
     narrow = pick_precision("auto", device) != "fp32"
     ops = PlainOps(torch.bfloat16 if narrow else torch.float32)
@@ -104,7 +109,8 @@ def train(
         for each in optimisers
     ]
     average = {key: weight.detach().clone() for key, weight in weights.items()}
-    progress, recent = trange(steps, unit="step", mininterval=5), 0.0
+    progress = trange(steps, unit="step", mininterval=5)
+    recent = 0.0
     for step in progress:
         source, target = data[:, torch.randint(len(pairs), (batch,))] / 127.5 - 1
         value = step_loss(*noisy_batch(scalings, source, target))
@@ -159,10 +165,12 @@ def main(
     out.parent.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(seed)
     keep_freed_memory()
-    scalings = Scalings(make_bridge(kind, **dict(constants)), cov=cov, boot_noise=boot_noise)
+    formula = "bbdm" if kind == "bbdm" else "ddbm"
+    scalings = Scalings(make_bridge(kind, **dict(constants)), formula, cov=cov, boot_noise=boot_noise)
     architecture = Architecture(widths[0], tuple(widths), depth=1, attention=(len(widths) - 1,))
     torch.save(train(scalings, architecture, read_pairs(data, size, pairs), steps, batch_size, compiled), out)
-    settings = {"bridge": kind, **dict(constants), "scalings": "ddbm", "cov": cov}
+    settings = {"bridge": kind, **dict(constants), "scalings": formula, "cov": cov}
+    settings |= {"objective": "grad"} if kind == "bbdm" else {}
     settings |= {"boot_noise": boot_noise, "size": size, "source": source}
     write_settings(settings_path(out), settings)
 

@@ -21,12 +21,12 @@ _SHOWN = 6
 
 
 def _pairs(data: Path, image_format: "ImageFormat", given: Mapping[str, Any]) -> "Dataset":
-    from sdb_sampler.cli.opening import open_folder
+    from sdb_sampler.cli.opening import open_folder, with_flags
     from sdb_sampler.pipeline.dataset import Dataset
 
     images = open_folder({**given, "limit": given["limit"] or _PAIRS}, data)
     require(images.has_targets, "trying a model needs pairs; give --layout or --targets")
-    pairs = Dataset(images, image_format.changed(given["size"], given["value_range"]))
+    pairs = Dataset(images, with_flags(image_format, given))
     say(f"Data: {pairs.description}")
     return pairs
 
@@ -84,13 +84,20 @@ def _inspect_checkpoint(data: Path | None, write: bool, given: Mapping[str, Any]
 
     origins = ("given", given["settings"].name) if given["settings"] else ("given",)
     fixed = {name: setting.value for name, setting in settings.known.items() if setting.origin in origins}
-    with _pairs(data, ImageFormat(checkpoint.architecture.outputs, settings.size, (0, 1)), given) as pairs:
+    with _pairs(
+        data,
+        ImageFormat(checkpoint.architecture.outputs, settings.size, (0, 1), settings.values.get("value_range")),
+        given,
+    ) as pairs:
         ranking = rank_settings(checkpoint, pairs, pick_device(given["device"]), fixed, progress=True)
         size = pairs.image_format.size
+        value_range = pairs.image_format.value_range
     _say_ranking(ranking)
     if write:
         values = resolve(checkpoint, ranking.conclusion()).values
-        write_settings(target, values | ({"size": list(size)} if given["size"] and size else {}))
+        values |= {"size": list(size)} if given["size"] and size else {}
+        values |= {"value_range": list(value_range)} if value_range else {}
+        write_settings(target, values)
         say(f"Wrote {target}")
 
 

@@ -37,7 +37,7 @@ def score(samples: tuple[Path, ...], reference: Path, metrics: list[str] | None,
     from .. import scoring
     from ..reports.text import with_margin
 
-    passed = {name: given[name] for name in ("layout", "size", "value_range", "limit")}
+    passed = {name: given[name] for name in ("layout", "size", "value_range", "limit", *flags.READING)}
     announce = partial(click.echo, err=True) if as_json else say
     scorer = open_scorer(given, metrics)
     found = scoring.score(

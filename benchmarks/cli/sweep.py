@@ -54,8 +54,8 @@ def _with_implied(metrics: list[str], job: "Sweep", given: dict[str, Any]) -> li
 
     inception = features_name(given, metrics) == "inception"
     if preset := PRESETS.get(given["preset"]):
-        images = {"channels": job.model.image_format.channels, "has_pairs": job.images.has_targets}
-        possible = preset.metrics_for(inception=inception, **images)
+        channels = job.model.image_format.channels
+        possible = preset.metrics_for(inception=inception, channels=channels, has_pairs=job.images.has_targets)
         if left_out := [metric for metric in preset.metrics if metric not in possible]:
             say(f"Leaving out {', '.join(left_out)}, which these features or images cannot have")
         metrics = [*metrics, *possible]

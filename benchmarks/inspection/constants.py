@@ -17,6 +17,8 @@ _MOST_TRIALS = 80
 
 def free_constants(values: Mapping[str, Any], fixed: Mapping[str, Any]) -> list[str]:
     """The constants that matter under these settings, and that the user has not given."""
+    if values["scalings"] == "bbdm":  # They were read from the file.
+        return []
     names = [name for name in _FACTORS if name in constants_of(values["bridge"])]
     if values["bridge"] != "ve":  # Elsewhere T only rescales the time.
         names.remove("T")

@@ -41,12 +41,12 @@ def denoising_error(model: Model, data: Dataset) -> float:
         problem = Problem(model, source, clamp=(-math.inf, math.inf), mask=batch.mask, labels=batch.labels)
         start = Problem(model, target, labels=batch.labels).source
         noise = Noise(problem.source, batch.keys, 0)
-        anchor = problem.source + training.boot_noise * noise(0)
+        anchor = problem.anchor(training.boot_noise, noise)
         found = []
         for call, t in enumerate(times, 1):
             alpha, beta, gamma = bridge.at(t)
             state = alpha * start + beta * anchor + (0 if training.ot_ode else gamma) * noise(call)
-            estimate = problem.picture(problem.denoise(state, t, problem.source)).cpu()
+            estimate = problem.picture(problem.denoise(state, t, problem.shown(anchor))).cpu()
             found.append(((estimate - target) / (white - black)).square().mean((1, 2, 3)))
         return torch.stack(found, 1)
 

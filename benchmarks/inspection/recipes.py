@@ -8,6 +8,7 @@ from ddbm_compat.checkpoint import Checkpoint
 from ddbm_compat.settings import CONSTANTS, Settings
 from ddbm_compat.unet.network import ATTENTION_ORDERS
 from sdb_sampler.bridges import constants_of
+from sdb_sampler.scalings import OBJECTIVES
 
 Values = dict[str, Any]
 _HEAD_WIDTHS = (64, 32, 16, 128)
@@ -36,7 +37,11 @@ def trainings(fixed: Mapping[str, Any], known: Settings) -> Iterator[Values]:
     recipes = [each for each in _TRAINING if fixed.get("bridge", each["bridge"]) == each["bridge"]]
     if "bridge" in known.known:
         names = ["bridge", *constants_of(known["bridge"]), "scalings", "cov", "boot_noise", "sigma_data"]
-        recipes.insert(0, {name: known[name] for name in names if name in known.known})
+        evident = {name: known[name] for name in names if name in known.known}
+        if evident["scalings"] == "bbdm":  # Its file gives the bridge, and leaves only the objective.
+            recipes = [evident | {"objective": objective} for objective in OBJECTIVES]
+        else:
+            recipes.insert(0, evident)
     ranges = [known.values.get("pixel_range", [-1, 1]), [-1, 1], [0, 1]]
     for recipe, cov, pixel_range in product(recipes, (0.0, 0.125), ranges):
         covariance = {"cov": cov} if recipe["scalings"] in ("ddbm", "ecsi") else {}

@@ -45,7 +45,7 @@ class Point(NamedTuple):
 
 def styles_for(points: Sequence[Point]) -> dict[str, Style]:
     """By line. A sampler has the same hue in every plot, and its lines differ in shade, marker and dashes."""
-    styles = {}
+    styles: dict[str, Style] = {}
     for sampler in dict.fromkeys(point.sampler for point in points):
         colour = _COLOURS.get(sampler) or _OTHER_COLOURS[zlib.crc32(sampler.encode()) % len(_OTHER_COLOURS)]
         hue, lightness, saturation = colorsys.rgb_to_hls(*to_rgb(colour))
@@ -80,7 +80,7 @@ def _limit_range(axes: Axes, points: Sequence[Point], styles: Mapping[str, Style
     stacked: dict[Any, int] = {}
     for point in (point for point in points if point.score > ceiling and point.x is not None):
         stacked[point.x] = stacked.get(point.x, 0) + 1
-        place = {
+        place: Style = {
             "xycoords": ("data", "axes fraction"),
             "textcoords": "offset points",
             "xytext": (0, -10 * stacked[point.x]),

@@ -14,10 +14,11 @@ import torch
 from sdb_sampler.errors import require
 from sdb_sampler.images.collections import Collection
 from sdb_sampler.images.in_memory import Images
+from sdb_sampler.images.pixels import ImageFormat
 from sdb_sampler.pipeline.dataset import Dataset
 from sdb_sampler.pipeline.generation import Generator
 from sdb_sampler.pipeline.identity import Identity
-from sdb_sampler.pipeline.sheets import COLUMNS, input_rows, sheet
+from sdb_sampler.pipeline.sheets import COLUMNS, input_rows, reduced, sheet
 from sdb_sampler.runtime.hashes import digest
 from sdb_sampler.runtime.json_files import to_json
 from sdb_sampler.runtime.progress import Announce, bar
@@ -83,8 +84,8 @@ class Execution:
         self._outside: list[_Pictures] = []
         self._processes.require_same([self._identity.record, scorer.identities])
 
-    def _decoded(self, title: str, pictures: Collection) -> Dataset:
-        image_format = self._data.image_format.changed(self._data.summaries[0].size)
+    def _decoded(self, title: str, pictures: Collection, image_format: ImageFormat) -> Dataset:
+        image_format = image_format.changed(self._data.summaries[0].size)
         data = self._stack.enter_context(Dataset(pictures, image_format, self._processes, progress=self._progress))
         self._announce(f"{title}: {data.description}")
         return data
@@ -101,10 +102,14 @@ class Execution:
                 self._reference = stored
             else:
                 require(len(pictures) > 1, f"a score needs at least 2 images in each set, not {pictures.description}")
-                self._reference = MeasuredSet(self._decoded("Reference", pictures), self._scorer, self._store)
+                self._reference = MeasuredSet(
+                    self._decoded("Reference", pictures, self._data.image_format.for_targets()),
+                    self._scorer,
+                    self._store,
+                )
         for outside in self._sweep.outside:
             selection, paired = outside.select(self._data, self._scorer)
-            data = self._decoded(outside.name, selection)
+            data = self._decoded(outside.name, selection, self._data.image_format.for_samples())
             outside.check_shape(data, self._data)
             self._add_row(outside.name, outside.nfe, data, paired=paired)
         if self._scorer.metrics.keys() & RESTORATION_METRICS and self._scorer.headline != "afd":
@@ -242,7 +247,7 @@ class Execution:
         for name, nfe, measured, _ in (each for each in self._outside if each.nfe != 0):
             pictures = [measured.data.read(index).picture for index in first[0][:COLUMNS]]
             label = f"{name}, NFE {nfe or 'unknown'}"
-            rows[label] = [measured.data.image_format.to_tensor(picture) for picture in pictures]
+            rows[label] = [measured.data.image_format.to_tensor(reduced(picture)) for picture in pictures]
         return sheet(rows, self._data.image_format)
 
     def _report(self, results: Results, runs: SampledRuns) -> tuple[Record, Path | None]:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from sdb_sampler.images.codec import encode
 from sdb_sampler.pipeline.generation import Generator, Samples
-from sdb_sampler.pipeline.sheets import COLUMNS
+from sdb_sampler.pipeline.sheets import COLUMNS, reduced
 from sdb_sampler.plan import Plan
 from sdb_sampler.runtime.files import write_bytes
 from sdb_sampler.runtime.hashes import digest
@@ -103,18 +103,18 @@ class SampledRuns:
         return {run: names for run, names in missing.items() if names}
 
     def _write_files(self, made: Samples) -> None:
-        pixels = dict(zip(made.batch.indices, made.pixels(), strict=True))
+        pictures = dict(zip(made.batch.indices, made.pictures(), strict=True))
 
         def write(file: tuple[int, Path]) -> None:
             index, path = file
-            write_bytes(path, encode(pixels[index], path.suffix))
+            write_bytes(path, encode(pictures[index].pixels, path.suffix, pictures[index].place))
 
         deque(threaded_map(write, self._missing_files(made.run, made.batch.indices).items()), maxlen=0)
 
     def _measure(self, made: Samples, names: Sequence[str]) -> dict[str, np.ndarray]:
         images = cache(partial(self._scorer.sample_intensities, made))
         targets = intensities(made.batch.targets, made.image_format) if self._scorer.distances else None
-        measured = {PREVIEW: made.images.cpu().numpy()} if PREVIEW in names else {}
+        measured = {PREVIEW: reduced(made.images, (-2, -1)).cpu().numpy()} if PREVIEW in names else {}
         for name in (name for name in names if name != PREVIEW):
             kind = name if name in self._scorer.extractors else FEATURES
             measured[name] = self._scorer.measure(name, images(kind), targets)

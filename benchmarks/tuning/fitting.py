@@ -157,7 +157,7 @@ def fit(
     model = generator.model
     plan = teacher_plan(model, nfe, generator.data.summaries[0].size)
     # A plan starts from the draw that its boot noise uses, so with boot noise its own draw must follow a call.
-    opens = model.bridge.pinned and (nfe > _MOST_CALLS_WITHOUT_OPENING or bool(plan.boot_noise))
+    opens = model.bridge.pinned and (nfe > _MOST_CALLS_WITHOUT_OPENING or bool(plan.boot_noise) or model.noisy_holes)
     teacher = Teacher(generator, plan, nfe - opens, seed, store, key)
     objective = _Objective(teacher, batch_size)
     everything = range(len(generator.data))

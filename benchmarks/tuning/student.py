@@ -6,6 +6,8 @@ the mean image and the last three estimates: all that a row of a plan can reach.
 
 import math
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -56,11 +58,10 @@ def _mean_image(lesson: Lesson) -> Tensor:
 
     A model reads from its state only what the source leaves open. A plain mean would mix a known background into that.
     """
-    size = [min(side, _MEAN_SIDE) for side in lesson.result.shape[2:]]
+    height, width = lesson.result.shape[2:]
+    shrink = partial(F.adaptive_avg_pool2d, output_size=(min(height, _MEAN_SIDE), min(width, _MEAN_SIDE)))
     openness = _openness(lesson)
-    return F.adaptive_avg_pool2d((openness * lesson.opening).mean(0), size) / F.adaptive_avg_pool2d(
-        openness.mean(0), size
-    )
+    return shrink((openness * lesson.opening).mean(0)) / shrink(openness.mean(0))
 
 
 class Student:
@@ -115,7 +116,7 @@ class Student:
         time = self._time(level)
         alpha, beta, _ = self._bridge.at(time)
         state = (alpha * y + beta * anchor).to(problem.source.device)
-        return problem.denoise(state, time, problem.source).to(y.device)
+        return problem.denoise(state, time, problem.shown(anchor.to(state.device))).to(y.device)
 
     def _unpacked(self, parameters: Tensor) -> tuple[list[Tensor], Tensor, Tensor | None]:
         """Each sum's weights, each call's log σ, and the mean image."""
@@ -167,5 +168,5 @@ class Student:
             states.append(alpha * total + beta * ANCHOR)
         first, *later = states
         rows = [Row(bridge.T, first)] * self._opens + list(map(Row, times, later))
-        mean_image = None if mean is None else mean.double().round(decimals=4).tolist()
+        mean_image: Any = None if mean is None else mean.double().round(decimals=4).tolist()
         return Plan("tuned", bridge, tuple(rows), ANCHOR if self._opens else first, boot_noise, mean_image=mean_image)

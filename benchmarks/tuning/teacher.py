@@ -78,7 +78,7 @@ class Teacher:
         batch = self.generator.data.batch(indices)
         problem = self.generator.problem(batch)
         noise = Noise(problem.source, batch.keys, self._seed)
-        anchor = problem.source + self.plan.boot_noise * noise(0)
+        anchor = problem.anchor(self.plan.boot_noise, noise)
         frames = list(problem.frames(self.plan, noise))
         draw = noise(self._first) * bool(self.plan.start.noise or self.plan.rows[0].weights.noise)
         states = [scaled(self.plan.bridge, frames[call].time, frames[call].state, anchor) for call in self._calls]

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ..bridges import BRIDGES
-from ..images.layouts import LAYOUTS
+from ..images.layouts import LAYOUTS, SIDES
 from ..runtime.precisions import PRECISIONS
 from ..samplers.options import OPTIONS
 
@@ -48,6 +48,9 @@ class PlanFile(click.Path):
         return bundled_plans().get(value, path)
 
 
+READING = ("clip", "bands", "nearest")  # The flags that `ImageFormat.changed` takes by name.
+
+
 def group(*decorators: Decorator) -> Decorator:
     """Several flags as one decorator."""
 
@@ -75,6 +78,9 @@ batch_flag = click.option("--batch-size", type=COUNT, help="[default: fitted to 
 size_flags = group(
     click.option("--size", callback=_size, help="N, WIDTHxHEIGHT or native.  [default: the model's, else native]"),
     click.option("--value-range", type=(float, float), metavar="LOW HIGH", help="The span of 16-bit or float data."),
+    click.option("--clip", is_flag=True, help="Take the value range as a window, and clip what lies outside."),
+    click.option("--bands", type=ListOf(COUNT), help="The bands to read, counting from 1.  [default: all]"),
+    click.option("--nearest", type=click.Choice(SIDES), help="Resize this side by nearest neighbour, for label maps."),
 )
 checkpoint_flags = group(
     click.option("--ckpt", help="A weights file, e2h, diode, a diffusers model, flowers, or demo (default)."),
@@ -95,6 +101,7 @@ model_flags = group(
     click.option(
         "--fused/--no-fused", default=None, help="Triton kernels and CUDA graphs.  [default: if they pass a check]"
     ),
+    click.option("--tile", type=COUNT, metavar="N", help="Keep each image's own size, and sample it in tiles of N px."),
     batch_flag,
 )
 layout_flag = click.option(

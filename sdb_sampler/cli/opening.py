@@ -17,7 +17,9 @@ from ..images.collections import Blanks, Collection, Sketches
 from ..images.folders import Folder, find_images
 from ..images.pixels import ImageFormat
 from ..runtime.devices import pick_device
+from ..tiling import tiled
 from ..wrapping import model_of
+from .flags import READING
 from .user_code import find_object
 
 Flags = Mapping[str, Any]
@@ -89,11 +91,19 @@ def _built_in(model: Model, count: int) -> Collection:
     return Sketches(count)
 
 
+def with_flags(image_format: ImageFormat, flags: Flags) -> ImageFormat:
+    """`image_format`, changed as the data flags say."""
+    return image_format.changed(flags["size"], flags["value_range"], **{name: flags[name] for name in READING})
+
+
 def open_model_and_images(flags: Flags, path: Path | None, *, built_in: int) -> tuple[Model, Collection, ImageFormat]:
     """With no `path`, the images are `built_in` drawn ones, or as many as --limit says."""
-    for name in ("targets", "masks", "labels", "value_range"):
+    for name in ("targets", "masks", "labels", "value_range", *READING):
         require(path or not flags[name], f"--{name.replace('_', '-')} describes your own images, and none were given")
     folder = open_folder(flags, path) if path else None
     model = open_model(flags)
     images = model.examples(folder or _built_in(model, flags["limit"] or built_in))
-    return model, images, model.image_format.changed(flags["size"], flags["value_range"])
+    if flags["tile"]:
+        model = tiled(model, flags["tile"], batch_size=flags["batch_size"])
+        require(path or flags["size"], "--tile is for your own images; give some, or a --size for the built-in ones")
+    return model, images, with_flags(model.image_format, flags)

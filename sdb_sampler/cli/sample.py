@@ -29,6 +29,7 @@ _SAMPLER_HELP = f"{', '.join(SAMPLERS)}, or FILE.py:FUNCTION.  [default: sdb; dd
 @click.option("--plan", "plan_file", type=flags.PlanFile(), help="A saved plan, or flowers-3, in place of a sampler.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--samples", default=1, show_default=True, help="Samples for each input.")
+@click.option("--same-noise", is_flag=True, help="One field of noise for every input, so that frames do not flicker.")
 @click.option("--trajectory", "draw_trajectory", is_flag=True, help="Also draw the path from source to sample.")
 @click.option("--npz", is_flag=True, help="Also write the .npz that DDBM's evaluator reads.")
 @click.option("--maps", is_flag=True, help="Also write the mean of each input's samples, and their deviation.")
@@ -53,7 +54,8 @@ def main(source: Path | None, out: Path | None, sampler: str | None, plan_file: 
     plan = model.make_plan(saved or function, **options, **fixed)
     say(model)
     passed = {
-        name: given[name] for name in ("seed", "samples", "batch_size", "draw_trajectory", "npz", "maps", "overwrite")
+        name: given[name]
+        for name in ("seed", "samples", "batch_size", "draw_trajectory", "npz", "maps", "same_noise", "overwrite")
     }
     sample_to_folder(
         plan, model, images, out, form=image_format, distributed=True, progress=True, announce=say, **passed

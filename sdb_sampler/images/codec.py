@@ -16,7 +16,8 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from ..errors import InputError, first_line, require
 from ..runtime.memory import needing_memory
-from .decoded import Decoded, check_size, from_array, from_inks, from_pillow, require_one_frame, to_8_bits
+from .decoded import Decoded, GeoTags, check_size, from_array, from_inks, from_pillow, require_one_frame, to_8_bits
+from .medical import medical_format
 from .tiff import encode_tiff, read_tiff
 
 
@@ -74,6 +75,8 @@ def read_image(path: Path) -> Decoded:
         with needing_memory("decode it"):
             content = path.read_bytes()
             require(content, "it is empty")
+            if volume := medical_format(path.name, content):
+                raise InputError(f"it is {volume}")
             reader = next((each for starts, each in _READERS.items() if content.startswith(starts)), _read_with_libvips)
             return reader(content)
     except Exception as error:  # What a damaged file raises depends on its codec, and on where it breaks.
@@ -81,16 +84,18 @@ def read_image(path: Path) -> Decoded:
 
 
 def suffix_for(pixels: np.ndarray, source_suffix: str) -> str:
-    """PNG where it can hold the depth and the channels; otherwise TIFF, or .npy if that came in."""
+    """TIFF if that came in. Otherwise PNG if it can hold the pixels, and else TIFF, or .npy if that came in."""
+    if source_suffix.lower() in (".tif", ".tiff"):
+        return ".tif"
     if pixels.dtype in (np.uint8, np.uint16) and pixels.shape[2] <= 4:
         return ".png"
     return ".npy" if source_suffix.lower() == ".npy" else ".tif"
 
 
-def encode(pixels: np.ndarray, suffix: str) -> bytes:
-    """The content of a .png, .tif or .npy file."""
+def encode(pixels: np.ndarray, suffix: str, place: GeoTags = ()) -> bytes:
+    """The content of a .png, .tif or .npy file. Only a TIFF holds the `place`."""
     if suffix == ".tif":
-        return encode_tiff(pixels)
+        return encode_tiff(pixels, place)
     if suffix == ".npy":
         buffer = io.BytesIO()
         np.save(buffer, pixels[..., 0] if pixels.shape[2] == 1 else pixels)

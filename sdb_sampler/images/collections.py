@@ -1,7 +1,9 @@
 """Where examples come from: the contract, and the collections that need no files."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,12 +11,12 @@ import numpy as np
 from PIL import Image
 
 from ..errors import InputError, require
-from ..limits import MAX_BUILT_IN
+from ..limits import MAX_BUILT_IN, MAX_WORKING_PIXELS
 from ..runtime.batching import Size
 from ..runtime.threads import threaded_map
 from ..values import whole
-from .decoded import Decoded
-from .pixels import BICUBIC, ImageFormat
+from .decoded import Decoded, GeoTags
+from .pixels import BICUBIC, CLIPPED, NEAREST, ImageFormat
 from .sketches import draw_pair
 
 
@@ -27,7 +29,8 @@ class Example(NamedTuple):
     label: int | None = None
     suffix: str = ".png"  # Of the source's file.
     stored_sizes: tuple[Size, ...] = ()  # Of the source and any target, before resizing.
-    changes: tuple[str, ...] = ()  # What else was done to them.
+    changes: Mapping[str, int] = {}  # What else was done to them, and how many times.
+    place: GeoTags = ()  # The source's georeferencing, if that still holds.
 
     @property
     def picture(self) -> np.ndarray:
@@ -43,7 +46,7 @@ class Side(NamedTuple):
     resampling: Image.Resampling = BICUBIC
 
 
-def conformed(side: Side, image_format: ImageFormat) -> tuple[np.ndarray, list[str]]:
+def conformed(side: Side, image_format: ImageFormat) -> tuple[np.ndarray, Counter[str]]:
     """`ImageFormat.conform`, with the image named in any error."""
     try:
         return image_format.conform(side.image, side.resampling)
@@ -53,12 +56,22 @@ def conformed(side: Side, image_format: ImageFormat) -> tuple[np.ndarray, list[s
 
 def make_example(image_format: ImageFormat, source: Side, target: Side | None = None) -> Example:
     """Both sides in `image_format`. The target takes the source's working size."""
-    pixels, changes = conformed(source, image_format)
+
+    def resampled(side: Side, role: str) -> Side:
+        return side._replace(resampling=NEAREST) if image_format.nearest in (role, "both") else side
+
+    pixels, changes = conformed(resampled(source, "source"), image_format)
+    size = Decoded(pixels).size
+    place = source.image.place if size == source.image.size else ()
+    if source.image.place and not place:
+        changes["without their georeferencing, being resized"] = 1
     if target is None:
-        return Example(pixels, stored_sizes=(source.image.size,), changes=tuple(changes))
-    partner, more = conformed(target, image_format.changed(Decoded(pixels).size))
-    sizes = (source.image.size, target.image.size)
-    return Example(pixels, partner, stored_sizes=sizes, changes=tuple(dict.fromkeys(changes + more)))
+        return Example(pixels, stored_sizes=(source.image.size,), changes=changes, place=place)
+    partner, more = conformed(
+        resampled(target, "target"), image_format if image_format.size else image_format.changed(size)
+    )
+    both = changes | more | Counter({CLIPPED: changes[CLIPPED] + more[CLIPPED]})
+    return Example(pixels, partner, stored_sizes=(source.image.size, target.image.size), changes=both, place=place)
 
 
 class Collection(ABC):
@@ -84,7 +97,8 @@ class Collection(ABC):
             except InputError as error:
                 return error
 
-        return threaded_map(attempt, indices)
+        large = form.tiled and not (form.size and math.prod(form.size) <= MAX_WORKING_PIXELS)
+        return threaded_map(attempt, indices, 2 if large else 32)
 
     def needing_targets(self, count: int) -> "Collection":
         """The same examples, of which those after the first `count` may lack their target, if that saves time."""

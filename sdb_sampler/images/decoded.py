@@ -1,7 +1,7 @@
 """An image as its file holds it, and the conversions that every reader shares."""
 
 import logging
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyvips
@@ -16,11 +16,15 @@ pyvips.cache_set_max(0)
 pyvips.concurrency_set(1)  # Files are decoded in parallel, each in one thread.
 
 
+GeoTags = tuple[tuple[int, int, int, Any], ...]  # Each is a TIFF tag's code, type, count and value.
+
+
 class Decoded(NamedTuple):
     """(height, width, channels) pixels at their own depth. With `has_alpha`, the last channel is opacity."""
 
     pixels: np.ndarray
     has_alpha: bool = False
+    place: GeoTags = ()  # Where on Earth it lies, if it is a GeoTIFF.
 
     @property
     def size(self) -> Size:
@@ -35,7 +39,10 @@ def check_size(width: int, height: int) -> None:
 
 def require_one_frame(count: int) -> None:
     """Refuses a stack or an animation."""
-    require(count == 1, f"it holds {count} pages or frames; save each as its own file")
+    require(
+        count == 1,
+        f"it is a stack of {count} pages or frames; save each as its own file, as `magick FILE page-%d.tif` does",
+    )
 
 
 def to_8_bits(pixels: np.ndarray, white: int) -> np.ndarray:
@@ -54,14 +61,21 @@ def from_inks(inks: np.ndarray, profile: bytes | None) -> Decoded:
     return Decoded(image.icc_transform("srgb").numpy().reshape(*inks.shape[:2], 3))
 
 
+def _has_channels_first(shape: tuple[int, ...]) -> bool:
+    """An end axis of 4 or less holds the channels. Otherwise it is the one beside a square, or else the shorter."""
+    first, middle, last = shape
+    if min(first, last) <= 4:
+        return last > 4
+    return first != middle and (middle == last or first < last)
+
+
 def from_array(array: np.ndarray) -> Decoded:
-    """(height, width), (height, width, channels), or channels first when only the first axis is 4 or less."""
+    """(height, width), (height, width, channels), or channels first where the shape points to that."""
     require(array.ndim in (2, 3) and array.dtype.kind in "buif", f"it holds {array.dtype} of shape {array.shape}")
     if array.ndim == 2:
         array = array[..., None]
-    elif array.shape[0] <= 4 < array.shape[2]:
+    elif _has_channels_first(array.shape):
         array = array.transpose(1, 2, 0)
-    require(array.shape[2] <= 4, f"its shape {array.shape} is not that of an image with 1 to 4 channels")
     check_size(array.shape[1], array.shape[0])
     return Decoded(to_8_bits(array, 1) if array.dtype == bool else array.astype(array.dtype.type))
 

@@ -77,7 +77,7 @@ class Folder(Collection):
             return [source, Side(read(entry.target), entry.target)] if entry.target else [source]
         width = image.size[0]
         require(width % 2 == 0, f"{entry.source} is {width} pixels wide, so it has no two equal halves")
-        halves = [Side(image._replace(pixels=half), entry.source) for half in np.split(image.pixels, 2, 1)]
+        halves = [Side(image._replace(pixels=half, place=()), entry.source) for half in np.split(image.pixels, 2, 1)]
         sides = halves if self.layout == "paired" else halves[::-1]
         return sides[1:] if self.pictures_only else sides
 
@@ -100,9 +100,9 @@ class Folder(Collection):
             return example
         mask = self._shared_mask or _read_mask(entry.mask)
         size = Decoded(example.source).size
-        pixels, _ = conformed(Side(mask, entry.mask, NEAREST), ImageFormat(1, size))
-        changes = ("with the mask resized",) * (mask.size != size)
-        return example._replace(mask=pixels > 0, changes=example.changes + changes)
+        pixels, _ = conformed(Side(mask, entry.mask, NEAREST), ImageFormat(1, size, tiled=form.tiled))
+        changes = {"with the mask resized": 1} if mask.size != size else {}
+        return example._replace(mask=pixels > 0, changes={**example.changes, **changes})
 
     def needing_targets(self, count: int) -> Collection:
         return replace(self, needed_targets=count)
@@ -113,7 +113,7 @@ class Folder(Collection):
 
 def _read_mask(path: Path) -> Decoded:
     """1 where the file is brighter than half its brightest value, so that 0/1 and 0/255 masks agree."""
-    pixels, has_alpha = read_image(path)
+    pixels, has_alpha, _ = read_image(path)
     if has_alpha:
         opaque = (pixels[..., -1] == np.iinfo(pixels.dtype).max).all()
         require(opaque, f"the mask {path} has transparency; save it in black (keep) and white (generate)")

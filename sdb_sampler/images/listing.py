@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from ..runtime.files import STORE_MARKER
 from ..wording import first_few
 from .codec import read_image
 from .decoded import Decoded
+from .medical import HEADER_BYTES, medical_format
 from .outputs import REPORT_FOLDER, has_unlisted_samples, sample_output, sweep_output
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".webp", ".gif", ".npy"}
@@ -130,6 +132,16 @@ def _named(root: Path, files: Sequence[Path]) -> dict[str, Path]:
     return dict(sorted(zip(names, files, strict=True), key=lambda item: _natural(item[0])))
 
 
+def _other_type(file: Path) -> str:
+    """Why a file is skipped. Scanners leave DICOM files with no suffix, or with a number for one."""
+    start = b""
+    if not file.suffix[1:].isalpha() and file.is_file():
+        with suppress(OSError), file.open("rb") as opened:
+            start = opened.read(HEADER_BYTES)
+    kind = medical_format(file.name, start)
+    return f"in {kind}" if kind else "of other types"
+
+
 def list_images(path: Path, *, samples: bool = False) -> Listing:
     """The images in a file, in a folder and its subfolders, or that match a pattern such as `results/*_fake_B.png`.
 
@@ -143,7 +155,8 @@ def list_images(path: Path, *, samples: bool = False) -> Listing:
     root, found = _matching(path, skipped) if pattern else (path, _walk(path, math.inf, skipped))
     readable = SUFFIXES | _DOUBTFUL
     files = [file for file in found if file.suffix.lower() in readable]
-    skipped["of other types"] = [file for file in found if file.suffix.lower() not in readable]
+    for file in (file for file in found if file.suffix.lower() not in readable):
+        skipped[_other_type(file)].append(file)
     output = set() if samples else sample_output(root)
     if output and not output.issuperset(files):
         skipped[_EARLIER_OUTPUT] += output.intersection(files)

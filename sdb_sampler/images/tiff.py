@@ -2,18 +2,21 @@
 
 import io
 import logging
+from typing import Any
 
 import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from ..errors import require
-from .decoded import Decoded, check_size, from_inks, require_one_frame, to_8_bits
+from .decoded import Decoded, GeoTags, check_size, from_inks, require_one_frame, to_8_bits
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 # Each orientation, as whether to mirror left to right and then how many quarter turns to make anticlockwise.
 _ORIENTATIONS = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
+# The pixel scale, the tie points, the transformation, the three that hold GeoTIFF's keys, and RPC coefficients.
+_GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
 
 
 def _main_page(file: tifffile.TiffFile) -> tifffile.TiffPage:
@@ -75,16 +78,23 @@ def _interpreted(page: tifffile.TiffPage, pixels: np.ndarray) -> Decoded:
     return Decoded(_unmultiplied(pixels) if last == EXTRASAMPLE.ASSOCALPHA else pixels, has_alpha=True)
 
 
+def _value_of(tag: tifffile.TiffTag) -> Any:
+    """In no byte order. Text stays as its bytes, because GeoTIFF's keys count into it."""
+    return tag.astuple()[3] if tag.dtype == tifffile.DATATYPE.ASCII else tuple(np.ravel(tag.value).tolist())
+
+
 def read_tiff(content: bytes) -> Decoded:
     """The image upright, with any palette or CMYK turned to RGB."""
     with tifffile.TiffFile(io.BytesIO(content)) as file:
         page = _main_page(file)
-        pixels, has_alpha = _interpreted(page, _bands(page, len(content)))
+        pixels, has_alpha, _ = _interpreted(page, _bands(page, len(content)))
+        tags = [page.tags[code] for code in _GEO_TAGS if code in page.tags]
+        place = tuple((tag.code, int(tag.dtype), tag.count, _value_of(tag)) for tag in tags)
         mirror, turns = _ORIENTATIONS.get(page.tags.valueof("Orientation", 1), (False, 0))
-    return Decoded(np.rot90(pixels[:, ::-1] if mirror else pixels, turns), has_alpha)
+    return Decoded(np.rot90(pixels[:, ::-1] if mirror else pixels, turns), has_alpha, () if mirror or turns else place)
 
 
-def encode_tiff(pixels: np.ndarray) -> bytes:
+def encode_tiff(pixels: np.ndarray, place: GeoTags = ()) -> bytes:
     """Three bands are RGB. Any other number are data, and none is marked as opacity."""
     bands = pixels.shape[2]
     buffer = io.BytesIO()
@@ -95,5 +105,6 @@ def encode_tiff(pixels: np.ndarray) -> bytes:
         planarconfig=None if bands == 1 else "contig",
         extrasamples=None if bands in (1, 3) else [EXTRASAMPLE.UNSPECIFIED] * (bands - 1),
         metadata=None,
+        extratags=[(*tag, True) for tag in place],
     )
     return buffer.getvalue()

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import cycle, groupby, islice, pairwise
 from typing import NamedTuple, Self
 
@@ -56,7 +56,7 @@ class Summary(NamedTuple):
     suffix: str  # Of the samples' files.
     deep: bool  # Whether the source or the target has more than 8 bits.
     stored_sizes: tuple[Size, ...]
-    changes: tuple[str, ...]
+    changes: tuple[tuple[str, int], ...]
     masked: bool
     label: int | None
 
@@ -69,7 +69,8 @@ class Summary(NamedTuple):
 def _hash(label: object, *arrays: np.ndarray | None) -> str:
     content = hashlib.sha256(repr(label).encode())
     for array in arrays:
-        content.update(b"-" if array is None else f"{array.shape}{array.dtype}".encode() + array.tobytes())
+        content.update(b"-" if array is None else f"{array.shape}{array.dtype}".encode())
+        content.update(b"" if array is None else np.ascontiguousarray(array).data)
     return content.hexdigest()[:32]
 
 
@@ -83,7 +84,7 @@ class Dataset(Collection):
     """Each process decodes and holds its own chunks, and knows a summary of all. Use it in a `with` statement.
 
     With `in_background`, a lone process knows only the first few hundred at once. A thread reads on, and `wait_for`
-    extends `summaries`, `keys` and `file_names`.
+    extends `summaries`, `keys` and `file_names`. With `same_noise`, all examples have one key.
     """
 
     def __init__(
@@ -94,6 +95,7 @@ class Dataset(Collection):
         *,
         progress: bool = False,
         in_background: bool = False,
+        same_noise: bool = False,
     ) -> None:
         self.images = images
         self.names = images.names
@@ -107,8 +109,9 @@ class Dataset(Collection):
         self.summaries: list[Summary] = []
         self.keys: list[str] = []
         self.file_names: list[str] = []
+        self.same_noise = same_noise
         self._progress = progress and processes.leads
-        self._key_for = Distinct()
+        self._key_for: Callable[[str], str] = (lambda _: "shared") if same_noise else Distinct()
         self._examples: Spool[Example] = Spool()
         self._reader: Background[Summary] | None = None
         try:
@@ -129,8 +132,8 @@ class Dataset(Collection):
             self._reader.stop()
         self._examples.close()
 
-    def _source(self, example: Example) -> Tensor:
-        """Masked pixels are mid-grey, as DBIM's inpainting model was trained."""
+    def source_of(self, example: Example) -> Tensor:
+        """As a model takes it. Masked pixels are mid-grey, as DBIM's inpainting model was trained."""
         source = self.image_format.to_tensor(example.source)
         if example.mask is None:
             return source
@@ -140,15 +143,15 @@ class Dataset(Collection):
         require(abs(example.label or 0) < 2**31, "the labels are too large to be classes")
         picture = example.picture
         return Summary(
-            source_key=content_key(self._source(example)),
+            source_key=content_key(self.source_of(example)),
             content=_hash(example.label, example.source, example.target, example.mask),
-            given=_hash((example.label, picture.dtype.name), example.source, example.mask),
+            given=_hash((example.label, picture.dtype.name, example.place), example.source, example.mask),
             size=Decoded(picture).size,
             dtype=picture.dtype,
             suffix=suffix_for(picture, example.suffix),
             deep=example.source.dtype != np.uint8 or picture.dtype != np.uint8,
             stored_sizes=example.stored_sizes,
-            changes=example.changes,
+            changes=tuple(example.changes.items()),
             masked=example.mask is not None,
             label=example.label,
         )
@@ -209,7 +212,9 @@ class Dataset(Collection):
         if resized:
             sizes = ["{}x{}".format(*size) for size in sorted(set().union(*resized))]
             phrases[0] += f", {len(resized):,} resized from {first_few(sizes)}"
-        changes = Counter(change for each in self.summaries for change in each.changes)
+        changes: Counter[str] = Counter()
+        for change, count in (change for each in self.summaries for change in each.changes):
+            changes[change] += count
         return phrases + [f"{count:,} {change}" for change, count in changes.items()]
 
     def read(self, index: int, form: ImageFormat | None = None) -> Example:
@@ -224,7 +229,7 @@ class Dataset(Collection):
         return Batch(
             indices,
             examples,
-            torch.stack([self._source(each) for each in examples]),
+            torch.stack([self.source_of(each) for each in examples]),
             self.keys[indices.start : indices.stop],
             torch.stack(masks) if masks else None,
             torch.tensor(labels) if labels else None,

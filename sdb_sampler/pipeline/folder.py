@@ -10,12 +10,11 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..denoisers import Denoiser
 from ..errors import require
 from ..images.archives import write_archive
 from ..images.codec import read_image
+from ..images.decoded import Decoded
 from ..images.in_memory import Images, as_collection
 from ..images.outputs import RECORD_FILE, REPORT_FOLDER
 from ..images.pixels import ImageFormat
@@ -38,7 +37,7 @@ from .generation import Generator, decoded_for, format_for
 from .identity import Identity
 from .maps import write_maps
 from .output import ARCHIVE_FILE, PLAN_FILE, SHEET_FILE, TRAJECTORY_FILE, OutputFolder, held_names
-from .sheets import COLUMNS, input_rows, sheet, shown_calls, trajectory_sheet
+from .sheets import COLUMNS, input_rows, reduced, sheet, shown_calls, trajectory_sheet
 
 RECORD_FORMAT = 1
 _DEFAULT_OUT = Path("samples")
@@ -101,7 +100,7 @@ class _Job:
                 return out
         return unused(_DEFAULT_OUT)
 
-    def _missing(self, folder: OutputFolder, model_name: str, finished: set[str]) -> Iterator[tuple[str, np.ndarray]]:
+    def _missing(self, folder: OutputFolder, model_name: str, finished: set[str]) -> Iterator[tuple[str, Decoded]]:
         def unfinished(indices: range) -> list[Run]:
             return [run for run in self.runs if any(self.file(run, index) not in finished for index in indices)]
 
@@ -111,14 +110,14 @@ class _Job:
                 folder.keys |= self._keys(model_name, chunk)
             for made in self.generator(chunk, unfinished):
                 names = [self.file(made.run, index) for index in made.batch.indices]
-                yield from (each for each in zip(names, made.pixels(), strict=True) if each[0] not in finished)
+                yield from (each for each in zip(names, made.pictures(), strict=True) if each[0] not in finished)
 
     def write_samples(self, folder: OutputFolder, model_name: str, finished: set[str], progress: bool) -> None:
         data = self.data
         own = [index for chunk in data.own_chunks for index in chunk]
         known = (self.file(run, index) for index in own if index < len(data.summaries) for run in self.runs)
         total = len(own) * len(self.runs) - len(finished.intersection(known))
-        waiting = max(_WAITING_PIXELS // math.prod(data.summaries[0].size), 16)
+        waiting = max(_WAITING_PIXELS // math.prod(data.summaries[0].size), 1)
         with folder.writing(data.processes.rank) as write:
             missing = self._missing(folder, model_name, finished)
             written = threaded_map(lambda sample: write(*sample), missing, waiting)
@@ -132,7 +131,7 @@ class _Job:
         for run in self.runs[:_SHEET_SAMPLES]:
             label = f"sample {run.replicate + 1}" if len(self.runs) > 1 else "sample"
             files = [out / self.file(run, index) for index in self.data.chunks[0][:COLUMNS]]
-            rows[label] = [image_format.to_tensor(read_image(file).pixels) for file in files]
+            rows[label] = [image_format.to_tensor(reduced(read_image(file).pixels)) for file in files]
         return sheet(rows | inputs, image_format)
 
     def trajectories(self) -> bytes:
@@ -155,6 +154,7 @@ class _Job:
             "nfe_used": self.plan.nfe,
             "seed": self.runs[0].seed,
             "samples": len(self.runs),
+            "same_noise": self.data.same_noise,
             "model": self.identity.record,
             "input": self.data.description,
             "image_format": asdict(self.data.image_format),
@@ -192,6 +192,7 @@ def sample_to_folder(
     draw_trajectory: bool = False,
     npz: bool = False,
     maps: bool = False,
+    same_noise: bool = False,
     overwrite: bool = False,
     distributed: bool = False,
     progress: bool = False,
@@ -202,7 +203,7 @@ def sample_to_folder(
     The same call after a stop finishes the rest. With no `out` it goes on in, or starts, `samples`, `samples-2`, …
     `form` gives a size or a value range other than the model's. With `distributed`, the processes that torchrun
     started share the work, and all must make this call. `announce` is told how the images were read. `maps` adds
-    the mean of each input's samples, and their deviation.
+    the mean of each input's samples, and their deviation. `same_noise` gives every input one field of noise.
     """
     model = model_of(model, plan.bridge)
     plan = plan.on(model.bridge)
@@ -211,12 +212,14 @@ def sample_to_folder(
     require(1 <= samples <= MAX_REPLICATES, f"samples must be from 1 to {MAX_REPLICATES:,}, not {samples}")
     require(samples > 1 or not maps, "a mean and a deviation need several samples of each input; give --samples")
     identical = f"this {plan.sampler} plan adds no noise, so the {samples} samples of an input would be identical"
-    require(samples == 1 or plan.is_random, identical)
     images = model.examples(as_collection(images, format_for(model, form).pixel_range))
     images = images.needing_targets(COLUMNS)
     processes = Processes.join() if distributed else ALONE
 
-    with decoded_for(model, images, form, processes, progress=progress, in_background=True) as data:
+    with decoded_for(
+        model, images, form, processes, progress=progress, in_background=True, same_noise=same_noise
+    ) as data:
+        require(samples == 1 or plan.is_random or (model.noisy_holes and data.summaries[0].masked), identical)
         if npz:
             data.require_alike("an .npz file")
         first_account = data.description

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from torch import Tensor
 from ..denoisers import Model
 from ..errors import require
 from ..images.collections import Collection
+from ..images.decoded import Decoded
 from ..images.pixels import ImageFormat
 from ..problem import Problem
 from ..runtime.batching import Batcher
@@ -40,6 +42,12 @@ class Samples(NamedTuple):
                 np.copyto(sample, example.source, where=~example.mask)
         return pixels
 
+    def pictures(self) -> list[Decoded]:
+        """The `pixels` of each, with its source's place on Earth."""
+        return [
+            Decoded(pixels, place=each.place) for pixels, each in zip(self.pixels(), self.batch.examples, strict=True)
+        ]
+
 
 def format_for(model: Model, form: ImageFormat | None) -> ImageFormat:
     """The model's own format, or the caller's if it agrees with the model's."""
@@ -49,7 +57,7 @@ def format_for(model: Model, form: ImageFormat | None) -> ImageFormat:
         given = getattr(form, name)
         own = getattr(model.image_format, name)
         require(given == own, f"the form has {name} {given}, but the model has {own}")
-    return form
+    return replace(form, value_range=form.value_range or model.image_format.value_range, tiled=model.image_format.tiled)
 
 
 @contextmanager
@@ -58,16 +66,18 @@ def decoded_for(
     images: Collection,
     form: ImageFormat | None,
     processes: Processes = ALONE,
-    *,
-    progress: bool = False,
-    in_background: bool = False,
+    **options: bool,
 ) -> Iterator[Dataset]:
-    """`images` as the input of `model`, with everything checked that can be before sampling."""
+    """`images` as the input of `model`, with everything checked that can be before sampling.
+
+    `options` are those of `Dataset`.
+    """
     image_format = format_for(model, form)
-    with Dataset(images, image_format, processes, progress=progress, in_background=in_background) as data:
+    with Dataset(images, image_format, processes, **options) as data:
 
         def range_is_needless() -> bool:
-            return bool(image_format.value_range) and not any(summary.deep for summary in data.summaries)
+            asked = image_format.value_range not in (None, model.image_format.value_range)
+            return asked and not any(summary.deep for summary in data.summaries)
 
         if range_is_needless() or data.summaries[0].label is not None:
             data.wait_for()

@@ -22,7 +22,7 @@ def map_names(file_name: str) -> tuple[str, str]:
 
 def write_maps(samples: Sequence[Path], out: Path, file_name: str) -> None:
     """The mean is stored as the samples are. The deviation is float32, in the same units."""
-    first = read_image(samples[0]).pixels
+    first, _, place = read_image(samples[0])
     total = np.zeros(first.shape)
     squares = np.zeros(first.shape)
     for path in samples[1:]:
@@ -33,4 +33,4 @@ def write_maps(samples: Sequence[Path], out: Path, file_name: str) -> None:
     variance = ((squares - total**2 / count) / (count - 1)).clip(0)
     maps = (cast(first + total / count, first.dtype), np.sqrt(variance).astype(np.float32))
     for name, pixels in zip(map_names(file_name), maps, strict=True):
-        write_bytes(out / name, encode(pixels, Path(name).suffix), durable=False)
+        write_bytes(out / name, encode(pixels, Path(name).suffix, place), durable=False)

@@ -9,10 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
-
 from ..errors import InputError, require
 from ..images.codec import encode
+from ..images.decoded import Decoded
 from ..images.listing import NothingFound, list_images
 from ..images.outputs import JOURNAL_FOLDER, RECORD_FILE, REPORT_FOLDER, Written, has_unlisted_samples, read_journal
 from ..plan import Plan
@@ -134,7 +133,7 @@ class OutputFolder:
         self._rewrite_journal(read_journal(self.path).values())
 
     @contextmanager
-    def writing(self, rank: int) -> Iterator[Callable[[str, np.ndarray], None]]:
+    def writing(self, rank: int) -> Iterator[Callable[[str, Decoded], None]]:
         """A function that saves one sample, from any thread. A sample is in the journal before it is in the folder."""
         lock = threading.Lock()
         with ExitStack() as stack:
@@ -144,8 +143,8 @@ class OutputFolder:
                 (self.path / JOURNAL_FOLDER).mkdir(parents=True, exist_ok=True)
                 return stack.enter_context((self.path / JOURNAL_FOLDER / str(rank)).open("ab"))
 
-            def write(name: str, pixels: np.ndarray) -> None:
-                content = encode(pixels, Path(name).suffix)
+            def write(name: str, picture: Decoded) -> None:
+                content = encode(picture.pixels, Path(name).suffix, picture.place)
                 with lock:
                     journal().write(Written(name, self.keys[name], len(content), zlib.crc32(content)).line())
                     journal().flush()

@@ -1,19 +1,31 @@
 """Pictures for the eye: contact sheets and trajectories."""
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from ..images.codec import encode
-from ..images.collections import Blanks
+from ..images.collections import Blanks, Example
 from ..images.pixels import ImageFormat
 from ..loop import Frame
 from .dataset import Dataset
 
 COLUMNS = 12
 _GAP = 4
+_LARGEST_SIDE = 512  # Of the images that a sheet is made from.
+Image2d = TypeVar("Image2d", np.ndarray, Tensor)
+
+
+def reduced(image: Image2d, axes: tuple[int, int] = (0, 1)) -> Image2d:
+    """Every few pixels of a large image along its `axes` of height and width, and all of any other."""
+    step = math.ceil(max(image.shape[axis] for axis in axes) / _LARGEST_SIDE)
+    kept = {axis % image.ndim: slice(None, None, step) for axis in axes}
+    return image[tuple(kept.get(axis, slice(None)) for axis in range(image.ndim))]
 
 
 def sheet(rows: Mapping[str, Sequence[Tensor]], image_format: ImageFormat, headings: Sequence[str] = ()) -> bytes:
@@ -58,10 +70,12 @@ def trajectory_sheet(frames: Sequence[Frame], image_format: ImageFormat) -> byte
 
 def input_rows(data: Dataset) -> dict[str, list[Tensor]]:
     """The sources and the targets that a contact sheet shows."""
-    batches = [data.batch(range(index, index + 1)) for index in data.chunks[0][:COLUMNS]]
-    rows = {}
-    if not isinstance(data.images, Blanks):
-        rows["source"] = [batch.source[0] for batch in batches]
-    if data.has_targets:
-        rows["target"] = [data.image_format.to_tensor(batch.targets[0]) for batch in batches]
-    return rows
+    rows: dict[str, list[Tensor]] = defaultdict(list)
+    for index in data.chunks[0][:COLUMNS]:
+        example = data.read(index)
+        if not isinstance(data.images, Blanks):
+            mask = None if example.mask is None else reduced(example.mask)
+            rows["source"].append(data.source_of(Example(reduced(example.source), mask=mask)))
+        if data.has_targets:
+            rows["target"].append(data.image_format.to_tensor(reduced(example.picture)))
+    return dict(rows)

@@ -71,6 +71,10 @@ def translate(
     seed: int = 0,
     size: int | tuple[int, int] | str | None = None,
     value_range: tuple[float, float] | None = None,
+    clip: bool = False,
+    bands: Sequence[int] | None = None,
+    nearest: str | None = None,
+    same_noise: bool = False,
     layout: str = "auto",
     batch_size: int | None = None,
     **options: Any,
@@ -79,18 +83,19 @@ def translate(
 
     `image` is a Pillow image, an array of a file's values, a (channels, height, width) tensor in the model's pixel
     range, or a path. A list, a batch, a folder or a pattern gives a list. `size` replaces the model's, and "native"
-    keeps each image's own. `sampler`, `nfe` and `options` are those of `make_plan`.
+    keeps each image's own. `value_range`, `clip`, `bands` and `nearest` are those of `ImageFormat`. `same_noise` gives
+    every image one field of noise. `sampler`, `nfe` and `options` are those of `make_plan`.
     """
     model = model_of(model, sampler.bridge if isinstance(sampler, Plan) else None)
     run = Run(model.make_plan(sampler, nfe, **options), whole(seed, "the seed"))
-    image_format = model.image_format.changed(size, value_range)
+    image_format = model.image_format.changed(size, value_range, clip=clip, bands=bands, nearest=nearest)
     require(image_format.channels <= 4, "a Pillow image has at most 4 channels; use sdb.sample or sdb.sample_to_folder")
     several = isinstance(image, list | tuple)
     pictures: Any = image if several else [image]
     if not pictures:
         return []
     images = _Chain([model.examples(_opened(picture, layout, image_format)) for picture in pictures])
-    with decoded_for(model, images, image_format) as data:
+    with decoded_for(model, images, image_format, same_noise=same_noise) as data:
         generator = Generator(model, data, batch_size)
         batches = (made for chunk in data.chunks for made in generator(chunk, lambda _: [run]))
         results = [picture for made in batches for picture in _as_pillow(made)]

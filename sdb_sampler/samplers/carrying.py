@@ -15,8 +15,11 @@ HOME = VP()
 
 
 def reaches_every_level(bridge: Bridge) -> bool:
-    """Whether σ runs smoothly from 0 to infinity. I2SB's steps and the trigonometric bridge stop short of that."""
-    return bridge.kind in ("ve", "linear")
+    """Whether σ runs smoothly from 0 to infinity. I2SB's steps and the trigonometric bridge stop short of that.
+
+    BBDM's lowest level, 0.045, is near enough: a call meant for a lower one is made there.
+    """
+    return bridge.kind in ("ve", "linear", "bbdm")
 
 
 def _matching_time(bridge: Bridge, time: float) -> float:

@@ -1,9 +1,10 @@
 """The published bridge samplers. Each returns the rows of its plan."""
 
 import math
+from array import array
 from itertools import accumulate, pairwise
 
-from ..bridges import I2SB, VE, Bridge, ProcessBridge
+from ..bridges import BBDM, I2SB, VE, Bridge, ProcessBridge
 from ..errors import InputError, require
 from ..grids import solve
 from ..plan import Row, Weights
@@ -43,14 +44,31 @@ def dbim(bridge: Bridge, budget: Budget, *, eta: float = 0.0, order: int = 1) ->
     return rows
 
 
+def _bbdm_steps(last: int, count: int) -> list[int]:
+    """All but two of the calls spread evenly down from the last step, and then steps 1 and 0.
+
+    The authors truncate `torch.arange`, whose float32 decides the ties. It counts on from every eighth value, in as
+    many whole blocks of 16 as there are.
+    """
+    if count < 3:
+        return [last, 0][:count]
+    stride = last / (count - 2)
+    spread = range(math.ceil((last - 1) / stride))
+    offsets = [i % 8 if i < len(spread) // 16 * 16 else 0 for i in spread]
+    starts = array("f", (last - stride * (i - offsets[i]) for i in spread))
+    return [*map(int, array("f", (starts[i] - stride * offsets[i] for i in spread))), 1, 0]
+
+
 def markov(bridge: Bridge, budget: Budget, *, ot_ode: bool = False) -> list[Row]:
-    """I2SB's sampler (arXiv 2302.05872).
+    """I2SB's sampler (arXiv 2302.05872), which is also BBDM's (arXiv 2205.07680).
 
     Draws x_t given x_s and x_0 = D (SDB's Eq. 20). The last step, or with `ot_ode` every step, adds no noise.
     """
     if isinstance(bridge, I2SB) and budget.untouched:  # The authors' running sum decides which way ties round.
         steps = [0, *map(round, accumulate([bridge.last / budget.nfe] * budget.nfe))]
         times = [bridge.T * step / bridge.last for step in reversed(steps)]
+    elif isinstance(bridge, BBDM) and budget.untouched:
+        times = [*(bridge.step_times[step] for step in _bbdm_steps(int(bridge.steps) - 1, budget.nfe)), 0.0]
     else:
         times = budget.grid(budget.nfe + 1, bridge.T, 0.0, 1.0)
     times = bridge.snap(times)

@@ -69,7 +69,7 @@ SAMPLERS = {
     for sampler in (
         Sampler(published.sdb, published_on=("vp", "linear")),
         Sampler(published.dbim, on_diffusion=False, published_on=("vp", "i2sb")),
-        Sampler(published.markov, on_diffusion=False, published_on=("i2sb",)),
+        Sampler(published.markov, on_diffusion=False, published_on=("i2sb", "bbdm")),
         Sampler(published.ddbm, on_diffusion=False, published_on=("vp", "ve")),
         Sampler(published.dbmsolver, on_diffusion=False, published_on=("vp", "i2sb")),
         Sampler(fast.fast, takes_grid=False),

@@ -46,7 +46,9 @@ class Case:
     def from_json(cls, text: str) -> "Case":
         """The case that `to_json` wrote."""
         fields = json.loads(text)
-        shape = {name: tuple(each) if isinstance(each, list) else each for name, each in fields["architecture"].items()}
+        shape: Any = {
+            name: tuple(each) if isinstance(each, list) else each for name, each in fields["architecture"].items()
+        }
         return cls(**fields | {"architecture": Architecture(**shape)})
 
 
