@@ -16,6 +16,7 @@ from sdb_sampler.images.fading import Faded
 from sdb_sampler.images.pixels import ImageFormat
 from sdb_sampler.runtime.devices import exact_and_repeatable
 
+from .names import names_another_i2sb_task
 from .official import BUNDLED
 from .settings import Settings
 
@@ -123,7 +124,9 @@ class Model(denoisers.Model):
             return self.scalings.denoise(padded, x.to(self.device), t, source, conditioned=network.conditioned)
 
     def check_conditions(self, *, masked: bool, labels: Tensor | None) -> None:
-        """Labels must suit the network."""
+        """Labels must suit the network, and masks are not for I2SB's restoration models."""
+        restores = self.noisy_holes and names_another_i2sb_task(self.path.absolute().parent.name)
+        require(not (masked and restores), "going by its folder's name, this I2SB model was not trained to inpaint")
         classes = self.network.classes
         if labels is None:
             require(not classes, f"the model is conditioned on one of {classes} classes; give --labels")

@@ -49,3 +49,8 @@ def i2sb_recipe(folder: str) -> dict[str, Any]:
     if _I2SB_NOISELESS.search(folder.lower()):
         return {"beta_max": 1.0, "ot_ode": True}
     return {"beta_max": 0.3} if _I2SB_NOISY.search(folder.lower()) else {}
+
+
+def names_another_i2sb_task(folder: str) -> bool:
+    """Whether a run's folder is named after one of I2SB's tasks that is not inpainting."""
+    return bool(i2sb_recipe(folder)) and "inpaint" not in folder.lower()

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 
 Mark = Literal["best", "tied"]
+_LEAST_MARGIN = 1e-7  # A smaller one is rounding error.
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 _LATEX |= {"η": r"$\eta$", "↑": r"$\uparrow$", "↓": r"$\downarrow$"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -143,7 +144,7 @@ def with_margin(row: Mapping[str, Any], column: str, usual_margin: float | None 
     """A figure ± its margin, to the decimal of the second digit of `usual_margin`, or else of its own."""
     margin = margin_of(row, column)
     scale = usual_margin or margin
-    if margin is None or not scale:
+    if margin is None or not scale or scale < _LEAST_MARGIN:
         return figure(row[column])
-    decimals = min(max(1 - math.floor(math.log10(scale)), 0), 6)
+    decimals = max(1 - math.floor(math.log10(scale)), 0)
     return f"{row[column]:z.{decimals}f} ± {margin:.{decimals}f}"

@@ -2,7 +2,7 @@
 
 Images are split into brightness and colour, and each of those into octaves of detail. An error counts relative to the
 contrast around it, as it does for the eye. Errors alone would reward blur and grey, so the amount of detail and of
-colour must match as well.
+colour must match as well, and faint grain that the partner lacks costs more than its size.
 """
 
 import torch
@@ -11,12 +11,12 @@ from torch import Tensor
 
 _VISIBLE_CONTRAST = 0.03  # Below this, in images from −1 to 1, detail counts as flat.
 _COARSEST = 4  # Pixels a side.
+_FAINTEST = 0.002  # A quarter of an 8-bit level.
+# The weights of the terms, beside the relative error's 1.
 _LOCAL_ENERGY = 0.5
+_GRAIN = 0.5
 _COARSE_COLOUR = 4.0
 _SPREAD = 10.0
-_TINT = 0.0
-_GRAIN = 0.5
-_FAINTEST = 0.002  # A quarter of an 8-bit level.
 
 
 def _blurred(x: Tensor) -> Tensor:
@@ -56,5 +56,5 @@ def perceptual_loss(samples: Tensor, wanted: Tensor) -> Tensor:
         x = F.avg_pool2d(smooth, 2)
     powers += [_power(x - _blurred(x)).mean((2, 3)), _power(x)[:, 1:].mean((2, 3))]
     spreads = (torch.cat(powers, 1) + 1e-5).log() / 2
-    loss = loss + _COARSE_COLOUR * _gap(x).square().sum(1).mean() + _TINT * _gap(x).mean((0, 2, 3)).square().sum()
+    loss = loss + _COARSE_COLOUR * _gap(x).square().sum(1).mean()
     return loss + _SPREAD * _gap(spreads).mean(0).square().mean()

@@ -126,27 +126,25 @@ class Student:
         return weights, self._levels + _LEVEL_UNIT * shifts, mean
 
     def _estimate(self, problem: Problem, y: Tensor, anchor: Tensor, level: Tensor, nudge: float) -> Tensor:
-        """A model takes its time as a float, so `level` gets its gradient from a difference over any `nudge`."""
+        """A model takes its time as a float, so `level` gets its gradient from a difference over `nudge`."""
         at = level.item()
         if self.recomputes and y.requires_grad:
             estimate = checkpoint(self._denoise, problem, y, anchor, at, use_reentrant=True)
         else:
             estimate = self._denoise(problem, y, anchor, at)
-        if not (nudge and y.requires_grad):
+        if not y.requires_grad:
             return estimate
         with torch.no_grad():
             slope = (self._denoise(problem, y, anchor, at + nudge) - estimate) / nudge
         return estimate + (level - level.detach()) * slope
 
     def sample(self, problem: Problem, lesson: Lesson, parameters: Tensor, step: int = 0) -> Tensor:
-        """The last state for the lesson's images and noise. The times take turns, by `step`, to get a gradient."""
+        """The last state for the lesson's images and noise. Times are differenced up on even steps, and down on odd."""
         (first, *later), levels, mean = self._unpacked(parameters)
-        rounds, turn = divmod(step, len(levels))
         estimates = [lesson.opening] * self._opens
         y = torch.tensordot(first, self._terms(lesson.noise, lesson.anchor, mean, estimates), 1)
-        for call, (level, weights) in enumerate(zip(levels, later, strict=True)):
-            nudge = (-1) ** rounds * _SLOPE_STEP if call == turn else 0
-            estimates.append(self._estimate(problem, y, lesson.anchor, level, nudge))
+        for level, weights in zip(levels, later, strict=True):
+            estimates.append(self._estimate(problem, y, lesson.anchor, level, (-1) ** step * _SLOPE_STEP))
             y = torch.tensordot(weights, self._terms(y, lesson.anchor, mean, estimates), 1)
         return y
 

@@ -13,28 +13,21 @@ from sdb_sampler.errors import require
 from sdb_sampler.grids import linear
 from sdb_sampler.noise import Noise
 from sdb_sampler.pipeline.generation import Generator
-from sdb_sampler.plan import Plan, Row
+from sdb_sampler.plan import Plan
 from sdb_sampler.runtime.batching import Size
 from sdb_sampler.runtime.store import Store
-from sdb_sampler.samplers.budget import Budget
-from sdb_sampler.samplers.fast import Recipe, fast_recipe
-from sdb_sampler.samplers.planning import side_of
+from sdb_sampler.samplers.fast import fast_recipe
 
 _LEAST_CALLS = 14
-_FIRST_SIGMA_PER_PIXEL = 0.6  # Well above the deviation of the overall colour, so that all its spread is kept.
-_LAST_SIGMA = 0.03
-_KEPT_GAIN = 0.9  # A little less noise than the exact solver carries leaves less grain.
 _STUDENTS_LAST_SIGMA = {2: 0.3, 3: 0.08}  # Where a plan with so few noisy calls starts out ending.
 
 
 def teacher_plan(model: Model, nfe: int, size: Size) -> Plan:
-    """Second-order steps, many more than `nfe`. All their noise enters at the start, so a short plan can follow."""
-    recipe = Recipe(_FIRST_SIGMA_PER_PIXEL * side_of(size), _LAST_SIGMA, bend=0.1, kept_gain=_KEPT_GAIN)
+    """`fast`, at many more calls than `nfe`. All its noise enters at the start, so a short plan can follow it.
 
-    def teacher(bridge: Bridge, budget: Budget) -> list[Row]:
-        return recipe.rows(bridge, recipe.times(bridge, budget.nfe - bridge.pinned))
-
-    return model.make_plan(teacher, max(_LEAST_CALLS, 2 * nfe + 2))
+    A teacher that starts higher scores as well, but decides its colours where few calls cannot reach.
+    """
+    return model.make_plan("fast", max(_LEAST_CALLS, 2 * nfe + 2)).for_size(size)
 
 
 def scaled(bridge: Bridge, time: float, state: Tensor, anchor: Tensor) -> Tensor:
@@ -68,7 +61,7 @@ class Teacher:
         self._key = key
         self._first = int(plan.bridge.pinned)  # The first call that sees noise, and the draw that it sees.
         levels = {call: -plan.bridge.log_snr(plan.times[call]) for call in range(self._first, plan.nfe)}
-        recipe = fast_recipe(_LEAST_CALLS, side_of(generator.data.summaries[0].size))
+        recipe = fast_recipe(_LEAST_CALLS, plan.options["side"])
         last = _STUDENTS_LAST_SIGMA.get(count, recipe.last_sigma)
         wanted = linear(count, math.log(recipe.first_sigma), math.log(last))
         self._calls = [min(levels, key=lambda call: abs(levels[call] - level)) for level in wanted]

@@ -75,6 +75,6 @@ def test_a_command_says_what_it_skipped_and_resized():
         Path("in", name).write_bytes(b"x")
     text = run("sdb-sample --input in --nfe 1")
     assert "2 from in, layout single" in text
-    assert "skipped 2 of other types (c.npz, scan.nii.gz)" in text
+    assert "skipped 1 of other types (c.npz)" in text and "skipped 1 in NIfTI" in text
     assert "skipped 1 hidden (.hidden.png)" in text
     assert "at 32x32, 1 resized from 20x30" in text
