@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from ..sweeps.sweep import Sweep
 
-DEMO_PAIRS = 64
+DEMO_PAIRS = 48
 
 
 def data_folder(given: dict[str, Any], data: Path | None) -> Path | None:

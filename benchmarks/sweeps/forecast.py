@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import torch
+from torch import Tensor
 
 from sdb_sampler.images.codec import encode
 from sdb_sampler.pipeline.generation import Generator, Samples
@@ -37,6 +39,29 @@ def _second_time(work: Callable[[], T]) -> tuple[T, float]:
     return work(), time.perf_counter() - start
 
 
+def _timed_call(generator: Generator, run: Run, indices: range) -> tuple[Samples, float]:
+    """One call's estimates, as if they were samples, and its seconds."""
+    batch = generator.data.batch(indices)
+    problem = generator.problem(batch)
+
+    def call() -> Tensor:
+        return problem.picture(problem.denoise(problem.source, run.plan.times[0], problem.source)).cpu()
+
+    images, seconds = _second_time(call)
+    return Samples(run, batch, images.nan_to_num(), generator.data.image_format), seconds
+
+
+def _measuring(scorer: Scorer, made: Samples) -> tuple[int, float]:
+    """The bytes and the seconds of all the measurements of one batch."""
+    targets = intensities(made.batch.targets, made.image_format)
+
+    def measure() -> int:
+        rows = (scorer.measure(name, scorer.sample_intensities(made, name), targets) for name in scorer.identities)
+        return sum(each.nbytes for each in rows)
+
+    return _second_time(measure)
+
+
 @torch.no_grad()
 def forecast(
     generator: Generator, scorer: Scorer | None, work: Sequence[tuple[int, list[Run]]], *, save_samples: bool
@@ -47,28 +72,13 @@ def forecast(
     if not samples:
         return Forecast(0, 0, 0.0, 0)
     data = generator.data
-    run = next(run for _, runs in work for run in runs)
-
-    def call(indices: range) -> tuple[Samples, float]:
-        batch = data.batch(indices)
-        problem = generator.problem(batch)
-        time = run.plan.times[0]
-        images, seconds = _second_time(
-            lambda: problem.picture(problem.denoise(problem.source, time, problem.source)).cpu()
-        )
-        return Samples(run, batch, images.nan_to_num(), data.image_format), seconds
-
-    made, call_seconds = next(generator.batcher.map(call, range(len(data)), data.summaries[0].size))
-    seconds = calls * call_seconds
-    stored = 0
-    targets = intensities(made.batch.targets, data.image_format)
-    for name in scorer.identities if scorer else ():
-        assert scorer
-        rows, spent = _second_time(lambda: scorer.measure(name, scorer.sample_intensities(made, name), targets))  # noqa: B023
-        seconds += samples * spent
-        stored += samples * rows.nbytes
+    first = data.summaries[0]
+    timed_call = partial(_timed_call, generator, next(run for _, runs in work for run in runs))
+    made, call_seconds = next(generator.batcher.map(timed_call, range(len(data)), first.size))
+    measured_bytes, measuring_seconds = _measuring(scorer, made) if scorer else (0, 0.0)
+    seconds = calls * call_seconds + samples * measuring_seconds
+    stored = samples * measured_bytes
     if save_samples:  # The data's own pictures compress as finished samples will.
-        saved = sum(count * sum(not each.replicate for each in runs) for count, runs in work)
-        stored += saved * sum(len(encode(picture, data.summaries[0].suffix)) for picture in made.batch.targets)
-    timed = len(made.images)
-    return Forecast(calls, samples, seconds / timed, stored // timed)
+        saved = sum(count * sum(not run.replicate for run in runs) for count, runs in work)
+        stored += saved * sum(len(encode(picture, first.suffix)) for picture in made.batch.targets)
+    return Forecast(calls, samples, seconds / len(made.images), stored // len(made.images))

@@ -39,7 +39,7 @@ class Command(Program):
             raise click.UsageError(message) from None
 
     def invoke(self, ctx: click.Context) -> Any:
-        keep_freed_memory()
+        keep_freed_memory(large_images=bool(ctx.params.get("tile")))
         try:
             with needing_memory("go on"):
                 return super().invoke(ctx)

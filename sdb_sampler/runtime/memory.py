@@ -11,6 +11,7 @@ from typing import Protocol
 from ..errors import InputError, first_line
 
 _M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 _M_MMAP_MAX = -4
 _EXHAUSTED = re.compile(r"out of memory|(?:can't|cannot|could not) allocate|not enough memory|bad_alloc", re.IGNORECASE)
 
@@ -30,16 +31,20 @@ def release_hoards() -> None:
         hoard.release()
 
 
-def keep_freed_memory() -> None:
+def keep_freed_memory(*, large_images: bool = False) -> None:
     """Makes glibc reuse freed memory, for the rest of the process; elsewhere it does nothing.
 
     By default each large feature map goes back to the system and is faulted in again page by page, which costs a
     network on the CPU about a fifth of its time. The commands call this. The library does not, because the process
-    then holds on to its peak memory.
+    then holds on to its peak memory. With `large_images`, blocks as large as a whole tiled image still go back, because
+    the gaps that they leave would double that peak.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
+        if not large_images:
+            mallopt(_M_MMAP_MAX, 0)
+        elif not mallopt(_M_MMAP_THRESHOLD, 2**27):
+            mallopt(_M_MMAP_THRESHOLD, 2**25)  # The most that an older glibc allows.
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
