@@ -3,6 +3,7 @@
 import colorsys
 import math
 import zlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import Any, NamedTuple
@@ -77,16 +78,21 @@ def _limit_range(axes: Axes, points: Sequence[Point], styles: Mapping[str, Style
     low = min(point.score - point.margin for point in within)
     high = max(point.score + point.margin for point in within)
     axes.set_ylim(low - 0.05 * (high - low), high + 0.15 * (high - low) + 1e-9)
-    stacked: dict[Any, int] = {}
-    for point in (point for point in points if point.score > ceiling and point.x is not None):
-        stacked[point.x] = stacked.get(point.x, 0) + 1
-        place: Style = {
-            "xycoords": ("data", "axes fraction"),
-            "textcoords": "offset points",
-            "xytext": (0, -10 * stacked[point.x]),
-        }
+    stacked: Counter[Any] = Counter()
+    for point in (point for point in points if point.score > ceiling):
+        stacked[point.x] += 1
         text = f"↑{point.score:.{0 if point.score >= 100 else 2}f}"
-        axes.annotate(text, (point.x, 1), color=styles[point.line]["color"], ha="center", fontsize=8, **place)
+        level = point.x is None
+        axes.annotate(
+            f"{point.line} {text}" if level else text,
+            (0.7 if level else point.x, 1),
+            (0, -10 * stacked[point.x]),
+            xycoords="axes fraction" if level else ("data", "axes fraction"),
+            textcoords="offset points",
+            color=styles[point.line]["color"],
+            ha="center",
+            fontsize=8,
+        )
 
 
 def draw_panel(

@@ -87,6 +87,7 @@ def to_latex(page: Page) -> str:
         r"\centering",
         rf"\caption{{{caption}}}",
         rf"\label{{tab:{page.name}}}",
+        r"\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",
