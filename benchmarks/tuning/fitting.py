@@ -26,7 +26,6 @@ STEPS = 100
 _BATCH = 8
 _RATE = 0.06
 _STARTING_BATCHES = 6  # For the least-squares start.
-_MOST_CALLS_WITHOUT_OPENING = 3
 _MOST_HELD_BYTES = 2 * 2**30  # Beyond this, each call is made again for its gradient.
 _DIRECTIONS = 4  # For a model that passes no gradients.
 _NUDGE = 0.05
@@ -157,7 +156,7 @@ def fit(
     model = generator.model
     plan = teacher_plan(model, nfe, generator.data.summaries[0].size)
     # A plan starts from the draw that its boot noise uses, so with boot noise its own draw must follow a call.
-    opens = model.bridge.pinned and (nfe > _MOST_CALLS_WITHOUT_OPENING or bool(plan.boot_noise) or model.noisy_holes)
+    opens = model.bridge.pinned and (bool(plan.boot_noise) or model.noisy_holes)
     teacher = Teacher(generator, plan, nfe - opens, seed, store, key)
     objective = _Objective(teacher, batch_size)
     everything = range(len(generator.data))
