@@ -72,7 +72,7 @@ def found(count, width, *, paired):
     return hits / 60
 
 
-@pytest.mark.parametrize(("count", "width"), [(24, 128), (40, 16)])
+@pytest.mark.parametrize(("count", "width"), [(24, 128), (60, 16)])
 def test_pairing_finds_a_difference_that_four_times_the_images_do_not_find_without_it(count, width):
     with_pairing = found(count, width, paired=True)
     without = found(4 * count, width, paired=False)

@@ -15,7 +15,6 @@ import ddbm_compat
 import sdb_sampler as sdb
 from ddbm_compat.unet.architecture import Architecture
 from ddbm_compat.unet.seeded import seeded_weights
-from sdb_benchmarks.reports.text import figure
 from tests.helpers import pixels_of, run, write_pairs
 from tests.recipes import error
 
@@ -94,8 +93,8 @@ def test_a_sweep_and_a_score_agree_with_the_cpu():
     gpu, cpu = (pd.read_csv(f"{folder}/results.csv")[["score", "mse", "afd"]] for folder in ("gpu", "cpu"))
     assert np.allclose(gpu, cpu, rtol=0.01)
     (samples,) = Path("gpu/samples").iterdir()
-    scores = run(f"sdb-bench score --samples {samples} --reference pairs --features random --metrics mse")
-    assert figure(gpu["score"][0]) in scores
+    scores = run(f"sdb-bench score --samples {samples} --reference pairs --features random --metrics mse --json")
+    assert json.loads(scores)["score"] == pytest.approx(gpu["score"][0], rel=1e-4)
 
 
 def test_tune_runs(monkeypatch):
