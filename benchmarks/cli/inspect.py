@@ -84,11 +84,8 @@ def _inspect_checkpoint(data: Path | None, write: bool, given: Mapping[str, Any]
 
     origins = ("given", given["settings"].name) if given["settings"] else ("given",)
     fixed = {name: setting.value for name, setting in settings.known.items() if setting.origin in origins}
-    with _pairs(
-        data,
-        ImageFormat(checkpoint.architecture.outputs, settings.size, (0, 1), settings.values.get("value_range")),
-        given,
-    ) as pairs:
+    usual = ImageFormat(checkpoint.architecture.outputs, settings.size, (0, 1), settings.values.get("value_range"))
+    with _pairs(data, usual, given) as pairs:
         ranking = rank_settings(checkpoint, pairs, pick_device(given["device"]), fixed, progress=True)
         size = pairs.image_format.size
         value_range = pairs.image_format.value_range

@@ -36,7 +36,7 @@ def speed(
     import torch
 
     from sdb_sampler.cli.opening import open_own_model
-    from sdb_sampler.runtime.devices import pick_device
+    from sdb_sampler.runtime.devices import hardware_name, pick_device
 
     from ..reports.text import Page, to_columns, to_csv
     from ..speed.benchmark import benchmark
@@ -44,7 +44,7 @@ def speed(
 
     target = pick_device(device)
     cuda = target.type == "cuda"
-    hardware = torch.cuda.get_device_name(target) if cuda else f"{target.type}, {torch.get_num_threads()} threads"
+    hardware = hardware_name(target)
     say(f"Timing on {hardware}, torch {torch.__version__}")
     if model:
         require(not (given.pop("variants") or images), "--variants and --images are for the built-in layouts")

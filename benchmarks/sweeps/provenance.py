@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from sdb_sampler.errors import InputError
+from sdb_sampler.runtime.devices import hardware_name
 
 from .grid import row_label
 from .results import Results
@@ -29,12 +30,7 @@ def _earlier_timing(results: Results, out: Path) -> Record:
 
 def provenance(sweep: "Sweep", results: Results, seconds_per_call: float | None, out: Path) -> Record:
     """A cell's seconds are its own calls at the sweep's mean rate, as if it ran alone."""
-    device = sweep.model.device or torch.device("cpu")
-    hardware = (
-        torch.cuda.get_device_name(device)
-        if device.type == "cuda"
-        else f"{device.type}, {torch.get_num_threads()} threads"
-    )
+    hardware = hardware_name(sweep.model.device or torch.device("cpu"))
     timing: Record = {"hardware": hardware, "seconds_per_call": seconds_per_call}
     timing = timing if seconds_per_call else _earlier_timing(results, out)
     rate = timing["seconds_per_call"]

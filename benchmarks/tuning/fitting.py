@@ -58,8 +58,8 @@ class _Objective:
     def __init__(self, teacher: Teacher, batch_size: int | None) -> None:
         generator = teacher.generator
         self._teacher = teacher
-        self._size = generator.data.summaries[0].size
-        self._piece = min(batch_size or generator.model.batch_size(*self._size[::-1]), _BATCH)
+        width, height = generator.data.summaries[0].size
+        self._piece = min(batch_size or generator.model.batch_size(height, width), _BATCH)
 
     def parts(self, indices: range) -> list[tuple[Problem, Lesson]]:
         """A batch in pieces that fit on the device."""

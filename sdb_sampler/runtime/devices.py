@@ -28,6 +28,13 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
     return device
 
 
+def hardware_name(device: torch.device) -> str:
+    """What a timing ran on."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{device.type}, {torch.get_num_threads()} threads"
+
+
 @contextmanager
 def _holding(owner: Any, name: str, value: object) -> Iterator[None]:
     before = getattr(owner, name)
