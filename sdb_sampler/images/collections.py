@@ -3,9 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -18,6 +18,8 @@ from ..values import whole
 from .decoded import Decoded, GeoTags
 from .pixels import BICUBIC, CLIPPED, NEAREST, ImageFormat
 from .sketches import draw_pair
+
+T = TypeVar("T")
 
 
 class Example(NamedTuple):
@@ -74,6 +76,14 @@ def make_example(image_format: ImageFormat, source: Side, target: Side | None = 
     return Example(pixels, partner, stored_sizes=(source.image.size, target.image.size), changes=both, place=place)
 
 
+def attempt(read: Callable[[T, ImageFormat], Example], which: T, form: ImageFormat) -> Example | InputError:
+    """What `read` returns, or its refusal."""
+    try:
+        return read(which, form)
+    except InputError as error:
+        return error
+
+
 class Collection(ABC):
     """Numbered examples, read on demand."""
 
@@ -90,15 +100,8 @@ class Collection(ABC):
 
     def read_many(self, indices: Sequence[int], form: ImageFormat) -> Iterator[Example | InputError]:
         """Each example in turn, or why it cannot be read."""
-
-        def attempt(index: int) -> Example | InputError:
-            try:
-                return self.read(index, form)
-            except InputError as error:
-                return error
-
         large = form.tiled and not (form.size and math.prod(form.size) <= MAX_WORKING_PIXELS)
-        return threaded_map(attempt, indices, 2 if large else 32)
+        return threaded_map(lambda index: attempt(self.read, index, form), indices, 2 if large else 32)
 
     def needing_targets(self, count: int) -> "Collection":
         """The same examples, of which those after the first `count` may lack their target, if that saves time."""

@@ -1,35 +1,31 @@
 """Examples on disk, in the layouts that people keep them in."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from ..errors import InputError, require
-from ..runtime.batching import Size
+from ..runtime.batching import pieces
 from ..runtime.files import StrPath
 from ..runtime.json_files import read_json
+from ..runtime.workers import worker_count, worker_map
 from ..values import whole
 from ..wording import first_few
-from .codec import read_image
-from .collections import Collection, Example, Side, conformed, make_example
+from .collections import Collection, Example
 from .decoded import Decoded
+from .entries import Entry, EntryReader, read_mask
 from .layouts import LAYOUTS
 from .listing import Listing, list_images
 from .names import match
-from .pixels import BICUBIC, NEAREST, ImageFormat
+from .pixels import ImageFormat
 
-
-class Entry(NamedTuple):
-    """The files of one example. A side-by-side pair is all in `source`."""
-
-    source: Path
-    target: Path | None = None
-    mask: Path | None = None
-    label: int | None = None
+# Threads that decode small images mostly wait for Python's global lock, so many such images go to processes.
+_LEAST_FOR_WORKERS = 2000  # Fewer would not repay their start.
+_MOST_PIXELS_FOR_WORKERS = 256 * 256
+_FILES_A_JOB = 32
 
 
 @dataclass(repr=False)
@@ -53,73 +49,36 @@ class Folder(Collection):
         which = " targets" * (pairs and self.pictures_only)
         self.description = "; ".join([f"{len(self):,}{which} from {self.listing}, layout {self.layout}", *self.notes])
         self._masks = {entry.mask for entry in self.entries}
-        self._shared_mask: Decoded | None = None
+        self._reader = EntryReader(self.layout, self.layout_flag, self.pictures_only)
 
-    def _check_guess(self, path: Path, size: Size, working: Size | None) -> None:
-        """Stops where the file's shape speaks against the layout that its name suggested."""
-        width, height = size
-        advice = f"say whether it is a pair with {self.layout_flag} paired or {self.layout_flag} single"
-        if self.layout == "paired":
-            require(width == 2 * height, f"{path} is named _AB but is not two squares; {advice}")
-            return
-        require(width != 2 * height, f"{path} is twice as wide as high; {advice}")
-        if working and width * working[1] == 2 * height * working[0]:
-            raise InputError(f"{path} has the shape of two {working[0]}x{working[1]} images side by side; {advice}")
+    def _entry(self, index: int) -> Entry:
+        needless = self.needed_targets is not None and index >= self.needed_targets
+        return self.entries[index]._replace(source_only=needless)
 
-    def _sides(self, entry: Entry, read: Callable[[Path], Decoded], working: Size | None = None) -> list[Side]:
-        if entry.target and self.pictures_only:
-            return [Side(read(entry.target), entry.target)]
-        image = read(entry.source)
-        if self.layout_flag:
-            self._check_guess(entry.source, image.size, working)
-        if not self.layout.startswith("paired"):
-            source = Side(image, entry.source, NEAREST if self.layout == "diode" else BICUBIC)
-            return [source, Side(read(entry.target), entry.target)] if entry.target else [source]
-        width = image.size[0]
-        require(width % 2 == 0, f"{entry.source} is {width} pixels wide, so it has no two equal halves")
-        halves = [Side(image._replace(pixels=half, place=()), entry.source) for half in np.split(image.pixels, 2, 1)]
-        sides = halves if self.layout == "paired" else halves[::-1]
-        return sides[1:] if self.pictures_only else sides
+    def read(self, index: int, form: ImageFormat) -> Example:
+        return self._reader.example(self._entry(index), form, self.listing.read)
+
+    def _read_in_workers(self, indices: Sequence[int], form: ImageFormat) -> Iterator[Example | InputError]:
+        jobs = ([self._entry(index) for index in part] for part in pieces(indices, _FILES_A_JOB))
+        for outcomes in worker_map(partial(self._reader.examples, form=form), jobs, f"reading {self.listing}"):
+            yield from outcomes
 
     def read_many(self, indices: Sequence[int], form: ImageFormat) -> Iterator[Example | InputError]:
         """A mask that serves every example is read once for each pass."""
         mask = self.entries[0].mask
-        self._shared_mask = _read_mask(mask) if mask and len(self._masks) == 1 else None
+        self._reader = replace(self._reader, shared_mask=read_mask(mask) if mask and len(self._masks) == 1 else None)
+        small = form.size is not None and math.prod(form.size) <= _MOST_PIXELS_FOR_WORKERS
+        in_workers = small and len(indices) >= _LEAST_FOR_WORKERS and worker_count() > 1
         try:
-            yield from super().read_many(indices, form)
+            yield from (self._read_in_workers if in_workers else super().read_many)(indices, form)
         finally:
-            self._shared_mask = None
-
-    def read(self, index: int, form: ImageFormat) -> Example:
-        entry = self.entries[index]
-        sides = self._sides(entry, self.listing.read, form.size)
-        needless = self.needed_targets is not None and index >= self.needed_targets and not entry.target
-        example = make_example(form, *sides[: 1 if needless else 2])
-        example = example._replace(label=entry.label, suffix=entry.source.suffix)
-        if entry.mask is None:
-            return example
-        mask = self._shared_mask or _read_mask(entry.mask)
-        size = Decoded(example.source).size
-        pixels, _ = conformed(Side(mask, entry.mask, NEAREST), ImageFormat(1, size, tiled=form.tiled))
-        changes = {"with the mask resized": 1} if mask.size != size else {}
-        return example._replace(mask=pixels > 0, changes={**example.changes, **changes})
+            self._reader = replace(self._reader, shared_mask=None)
 
     def needing_targets(self, count: int) -> Collection:
         return replace(self, needed_targets=count)
 
     def peek(self) -> Decoded:
-        return self._sides(self.entries[0], self.listing.peek)[-1].image
-
-
-def _read_mask(path: Path) -> Decoded:
-    """1 where the file is brighter than half its brightest value, so that 0/1 and 0/255 masks agree."""
-    pixels, has_alpha, _ = read_image(path)
-    if has_alpha:
-        opaque = (pixels[..., -1] == np.iinfo(pixels.dtype).max).all()
-        require(opaque, f"the mask {path} has transparency; save it in black (keep) and white (generate)")
-    level = (pixels[..., :-1] if has_alpha else pixels).max(2, keepdims=True)
-    require(np.isfinite(level).all(), f"the mask {path} holds values that are not finite")
-    return Decoded((level > level.max() / 2).astype(np.uint8))
+        return self._reader.sides(self.entries[0], self.listing.peek)[-1].image
 
 
 def layouts_named(names: Sequence[str]) -> set[str]:

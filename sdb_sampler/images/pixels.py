@@ -4,18 +4,19 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from PIL import Image
-from torch import Tensor
 
 from ..errors import require
 from ..limits import MAX_PIXELS, MAX_WORKING_PIXELS
 from ..values import is_number, plain, whole
 from .decoded import Decoded
 from .layouts import SIDES
+
+if TYPE_CHECKING:  # The processes that only decode would take seconds to import PyTorch.
+    from torch import Tensor
 
 _STRIP_VALUES = 2**22
 BICUBIC = Image.Resampling.BICUBIC
@@ -159,8 +160,10 @@ class ImageFormat:
         require(excess <= slack, f"{found}, outside the value range {low:g} to {high:g}; --clip makes it a window")
         return pixels.clip(low, high) if excess > 0 else pixels
 
-    def to_tensor(self, pixels: np.ndarray) -> Tensor:
+    def to_tensor(self, pixels: np.ndarray) -> "Tensor":
         """(…, height, width, channels) pixels as (…, channels, height, width) float32 in the pixel range."""
+        import torch
+
         low, high = self.span(pixels.dtype)
         black, white = self.pixel_range
         planes = np.moveaxis(pixels, -1, -3)
@@ -170,7 +173,7 @@ class ImageFormat:
             images[..., rows, :] = (exact - low) / ((high - low) / (white - black)) + black
         return torch.from_numpy(images)
 
-    def to_pixels(self, images: Tensor, dtype: np.dtype | type = np.uint8) -> np.ndarray:
+    def to_pixels(self, images: "Tensor", dtype: np.dtype | type = np.uint8) -> np.ndarray:
         """The inverse of `to_tensor`, saturating. 8-bit values are truncated, as DDBM's are; others are rounded."""
         dtype = np.dtype(dtype)
         low, high = self.span(dtype)

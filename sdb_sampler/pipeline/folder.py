@@ -2,11 +2,11 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cache, partial
 from importlib.metadata import version
-from itertools import takewhile
+from itertools import chain, starmap, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from ..limits import MAX_REPLICATES
 from ..loop import Frame
 from ..noise import Noise
 from ..plan import Plan
+from ..runtime.batching import pieces
 from ..runtime.files import StrPath, alternatives, unused, write_bytes
 from ..runtime.hashes import digest
 from ..runtime.json_files import write_json
@@ -44,6 +45,8 @@ _DEFAULT_OUT = Path("samples")
 _SHEET_SAMPLES = 8
 _TRAJECTORIES = 4
 _WAITING_PIXELS = 256 * 64 * 64  # Of samples that wait to be written while the next are made.
+_WAITING_GROUPS = 8  # A thread writes a group, because handing over a small sample costs as much as writing it.
+_Named = tuple[str, Decoded]
 
 
 class _Job:
@@ -56,6 +59,8 @@ class _Job:
         self.plan = self._plan_for(self.data.summaries[0].size)
         self.runs = [Run(plan, seed, replicate) for replicate in range(samples)]
         self.identity = Identity(generator.model, self.data)
+        self._waiting = max(_WAITING_PIXELS // math.prod(self.data.summaries[0].size), 1)
+        self._written_together = math.ceil(self._waiting / _WAITING_GROUPS)
 
     def file(self, run: Run, index: int) -> str:
         """A sample's path below the output folder."""
@@ -100,7 +105,9 @@ class _Job:
                 return out
         return unused(_DEFAULT_OUT)
 
-    def _missing(self, folder: OutputFolder, model_name: str, finished: set[str]) -> Iterator[tuple[str, Decoded]]:
+    def _missing(self, folder: OutputFolder, model_name: str, finished: set[str]) -> Iterator[Sequence[_Named]]:
+        """The samples that are not `finished`, a few at a time, as they are made."""
+
         def unfinished(indices: range) -> list[Run]:
             return [run for run in self.runs if any(self.file(run, index) not in finished for index in indices)]
 
@@ -110,18 +117,19 @@ class _Job:
                 folder.keys |= self._keys(model_name, chunk)
             for made in self.generator(chunk, unfinished):
                 names = [self.file(made.run, index) for index in made.batch.indices]
-                yield from (each for each in zip(names, made.pictures(), strict=True) if each[0] not in finished)
+                new = [each for each in zip(names, made.pictures(), strict=True) if each[0] not in finished]
+                yield from pieces(new, self._written_together)
 
     def write_samples(self, folder: OutputFolder, model_name: str, finished: set[str], progress: bool) -> None:
         data = self.data
         own = [index for chunk in data.own_chunks for index in chunk]
         known = (self.file(run, index) for index in own if index < len(data.summaries) for run in self.runs)
         total = len(own) * len(self.runs) - len(finished.intersection(known))
-        waiting = max(_WAITING_PIXELS // math.prod(data.summaries[0].size), 1)
         with folder.writing(data.processes.rank) as write:
             missing = self._missing(folder, model_name, finished)
-            written = threaded_map(lambda sample: write(*sample), missing, waiting)
-            deque(bar("Sampling", progress, written, total, unit="image"), maxlen=0)
+            depth = self._waiting // self._written_together
+            written = threaded_map(lambda group: list(starmap(write, group)), missing, depth)
+            deque(bar("Sampling", progress, chain.from_iterable(written), total, unit="image"), maxlen=0)
 
     def contact_sheet(self, out: Path) -> bytes:
         """Made from the files, since an earlier run may have written some."""

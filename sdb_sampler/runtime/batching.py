@@ -1,6 +1,6 @@
 """Batches that fit on the device."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from ..errors import require
@@ -9,6 +9,11 @@ from .memory import is_out_of_memory, release_hoards
 
 T = TypeVar("T")
 Size = tuple[int, int]  # Width and height.
+
+
+def pieces(items: Sequence[T], length: int) -> Iterator[Sequence[T]]:
+    """Successive slices of `items`."""
+    return (items[start : start + length] for start in range(0, len(items), length))
 
 
 class Batcher:

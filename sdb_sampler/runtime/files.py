@@ -26,8 +26,9 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
                 file.flush()
                 os.fsync(file.fileno())
         partial.replace(path)
-    finally:
+    except BaseException:
         partial.unlink(missing_ok=True)
+        raise
 
 
 def write_bytes(path: Path, data: bytes, *, durable: bool = True) -> None:

@@ -5,7 +5,7 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Generic, TypeVar
 
@@ -13,16 +13,21 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 
-def threaded_map(work: Callable[[A], B], items: Iterable[A], depth: int = 32) -> Iterator[B]:
-    """`map`, in order, with up to `depth` items worked on in threads while the caller and `items` go on."""
-    with ThreadPoolExecutor(min(depth, os.cpu_count() or 1, 16)) as pool:
-        pending: deque[Future[B]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            while pending and (len(pending) > depth or pending[0].done()):  # So that an error is met at once.
-                yield pending.popleft().result()
-        while pending:
+def ordered_map(pool: Executor, work: Callable[[A], B], items: Iterable[A], depth: int) -> Iterator[B]:
+    """`map`, in order, with up to `depth` items worked on in `pool` while the caller and `items` go on."""
+    pending: deque[Future[B]] = deque()
+    for item in items:
+        pending.append(pool.submit(work, item))
+        while pending and (len(pending) > depth or pending[0].done()):  # So that an error is met at once.
             yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def threaded_map(work: Callable[[A], B], items: Iterable[A], depth: int = 32) -> Iterator[B]:
+    """`ordered_map` in threads."""
+    with ThreadPoolExecutor(min(depth, os.cpu_count() or 1, 16)) as pool:
+        yield from ordered_map(pool, work, items, depth)
 
 
 class Background(Generic[A]):
