@@ -14,8 +14,9 @@ from sdb_sampler.runtime.json_files import read_json
 from sdb_sampler.runtime.memory import needing_memory
 
 from .model import Model, Network, Origin
-from .precision import DTYPES
+from .precision import DTYPES, pick_ops
 from .settings import Setting, Settings
+from .unet.cpu import CpuOps, Tiled
 
 _WEIGHTS = ("diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.bin")
 _SUPPORTED: dict[str, Any] = {
@@ -27,6 +28,25 @@ _SUPPORTED: dict[str, Any] = {
     "thresholding": False,
     "rescale_betas_zero_snr": False,
 }
+
+
+class _TiledConvolution(torch.nn.Module):
+    """Takes the place of a wide 3×3 convolution on a CPU."""
+
+    def __init__(self, layer: torch.nn.Conv2d) -> None:
+        super().__init__()
+        self._kernel = Tiled(layer.weight, "same")
+        self._bias = layer.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self._kernel(x, self._bias)
+
+
+def _use_winograd(unet: torch.nn.Module) -> None:
+    for name, layer in list(unet.named_modules()):
+        plain = isinstance(layer, torch.nn.Conv2d) and layer.stride == layer.padding == (1, 1)
+        if plain and Tiled.suits(layer.weight, layer.weight.dtype):
+            unet.set_submodule(name, _TiledConvolution(layer))
 
 
 class DiffusersNetwork(Network):
@@ -96,6 +116,8 @@ def load_diffusers(name: str, device: torch.device, precision: str) -> Model:
     require(unet.config.in_channels == unet.config.out_channels, f"{name} predicts more than the noise")
     require(unet.class_embedding is None, f"{name} is class-conditional, which is not supported for diffusers models")
     torch.nn.Module.to(unet, device, DTYPES[precision]).to(memory_format=torch.channels_last)
+    if isinstance(pick_ops(precision, device, False), CpuOps):
+        _use_winograd(unet)
     size = unet.config.sample_size
     values = {
         "bridge": "ddpm",

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -14,6 +15,7 @@ from .winograd import Winograd, tile_for
 
 _ONES = [1, 1]
 _WINOGRAD_CHANNELS = 96  # With fewer, its transforms cost what its products save.
+_PIXELS_FOR_NEW_FILTERS = 512  # With fewer in a batch, transforming the filters costs what they save.
 _SMALL_MAP = 1024  # Below this many pixels PyTorch normalises one group at a time, up to 20 times slower.
 
 
@@ -30,34 +32,64 @@ class _Direct(Filter):
 
 
 @dataclass
-class _Tiled(Filter):
+class Tiled(Filter):
     """A 3×3 weight, with Winograd's filters for the last tile size that it needed."""
 
     layer: Winograd | None = None
 
+    @staticmethod
+    def suits(weight: Tensor, dtype: torch.dtype) -> bool:
+        """Whether a convolution of stride 1 with this weight gains from Winograd's method."""
+        return weight.shape[2:] == (3, 3) and min(weight.shape[:2]) >= _WINOGRAD_CHANNELS and dtype == torch.float32
+
     def __call__(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        if x.requires_grad and torch.is_grad_enabled():
+            return _WithGradient.apply(x, self, bias)
         upsamples = self.resampling == "up"
         tile = tile_for(*(side * (2 if upsamples else 1) for side in x.shape[2:]))
         if self.layer is None or self.layer.tile != tile:
             self.layer = Winograd(self.weight, tile, upsamples=upsamples)
         return self.layer(x, bias)
 
+    def pulled_back(self, gradient: Tensor) -> Tensor:
+        """The input's gradient, given the output's. Its filters are not kept, as they would double the memory."""
+        batch, _, height, width = gradient.shape
+        if batch * height * width >= _PIXELS_FOR_NEW_FILTERS:
+            pulled = Tiled(self.weight.flip(2, 3).transpose(0, 1), "same")(gradient, None)
+        else:
+            pulled = F.conv_transpose2d(gradient, self.weight, padding=1)
+        return F.avg_pool2d(pulled, 2, divisor_override=1) if self.resampling == "up" else pulled
+
+
+class _WithGradient(torch.autograd.Function):
+    """A `Tiled` convolution that passes a gradient to its input, and keeps no activation for it."""
+
+    @staticmethod
+    def forward(x: Tensor, kernel: Tiled, bias: Tensor | None) -> Tensor:
+        return kernel(x.detach(), bias).detach()  # Autograd forbids changing a view in place.
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.kernel = inputs[1]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.kernel.pulled_back(gradient), None, None
+
 
 class CpuOps(PlainOps):
     """Keeps weights in oneDNN's layout, saves products in wide float32 layers, and normalises small maps faster."""
 
     def pack(self, weight: Tensor, resampling: Resampling = "same") -> Filter:
-        wide = weight.shape[-1] == 3 and min(weight.shape[:2]) >= _WINOGRAD_CHANNELS
-        if wide and self.dtype == torch.float32 and resampling != "down":
-            return _Tiled(weight.to(self.dtype, copy=True), resampling)
+        if Tiled.suits(weight, self.dtype) and resampling != "down":
+            return Tiled(weight.to(self.dtype, copy=True), resampling)
         plain = super().pack(weight, resampling)
         return _Direct(plain.weight, resampling) if resampling == "same" else plain
 
     def _convolve(self, x: Tensor, kernel: Filter, bias: Tensor | None) -> Tensor:
-        if callable(kernel) and not x.requires_grad:  # oneDNN's own operation has no gradient.
+        direct = isinstance(kernel, _Direct) and not x.requires_grad  # oneDNN's own operation has no gradient.
+        if callable(kernel) and (direct or isinstance(kernel, Tiled)):
             return kernel(x, None if bias is None else bias.to(self.dtype))
-        if isinstance(kernel, _Tiled) and kernel.resampling == "up":
-            return super()._convolve(F.interpolate(x, scale_factor=2), Filter(kernel.weight, "same"), bias)
         return super()._convolve(x, kernel, bias)
 
     def _normalise(self, x: Tensor, gain: Tensor, shift: Tensor, silu: bool) -> Tensor:

@@ -12,15 +12,16 @@ from huggingface_hub import try_to_load_from_cache
 import ddbm_compat
 import sdb_sampler as sdb
 from tests.helpers import pixels_of, refuse, run
+from tests.recipes import error
 
 diffusers = pytest.importorskip("diffusers")
 REAL = "google/ddpm-cifar10-32"
 
 
-def small_pipeline(folder, **schedule):
+def small_pipeline(folder, width=32, **schedule):
     torch.manual_seed(0)
     blocks = {"down_block_types": ("DownBlock2D",) * 2, "up_block_types": ("UpBlock2D",) * 2}
-    unet = diffusers.UNet2DModel(8, block_out_channels=(32, 32), layers_per_block=1, **blocks)
+    unet = diffusers.UNet2DModel(8, block_out_channels=(width, width), layers_per_block=1, **blocks)
     diffusers.DDPMPipeline(unet, diffusers.DDPMScheduler(**schedule)).save_pretrained(folder)
     return folder
 
@@ -46,6 +47,15 @@ def test_matches_diffusers(name, sampler, eta):
 
     ours = sdb.sample(model.make_plan(sampler, 5, eta=eta), model, torch.zeros(shape), noise=draws.__getitem__)
     torch.testing.assert_close(ours, x, atol=1e-3, rtol=0)
+
+
+def test_a_wide_network_and_its_gradient_match_diffusers_own():
+    model = ddbm_compat.load(small_pipeline("wide", width=96), precision="fp32", device="cpu")
+    unet = diffusers.UNet2DModel.from_pretrained("wide/unet", low_cpu_mem_usage=False)
+    x = torch.randn(2, 3, 16, 20, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    outputs = [model.network(x, 300.0, None), unet(x, 300).sample]
+    assert error(*(out.detach() for out in outputs)) < 1e-5
+    assert error(*(torch.autograd.grad(out.square().sum(), x)[0] for out in outputs)) < 1e-5
 
 
 def test_the_command_needs_no_input():

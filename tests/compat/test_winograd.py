@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from ddbm_compat.adm import AdmNetwork
 from ddbm_compat.unet.architecture import Architecture
+from ddbm_compat.unet.cpu import Tiled
 from ddbm_compat.unet.network import UNet
 from ddbm_compat.unet.plain import PlainOps
 from ddbm_compat.unet.seeded import seeded_weights
@@ -40,3 +41,17 @@ def test_a_wide_network_and_its_gradient_match_the_plain_operations():
         assert error(network(x.detach(), -100.0), expected.detach()) < 1e-5
         gradients = [torch.autograd.grad(out.square().sum(), x)[0] for out in (network(x, -100.0), expected)]
         assert error(*gradients) < 1e-5
+
+
+@pytest.mark.parametrize("resampling", ["same", "up"])
+@pytest.mark.parametrize("side", [3, 17])
+def test_a_layer_has_first_and_second_derivatives(resampling, side):
+    torch.manual_seed(0)
+    weight = torch.randn(5, 8, 3, 3)
+    x = torch.randn(2, 8, side, side, requires_grad=True)
+    direct = F.conv2d(F.interpolate(x, scale_factor=2 if resampling == "up" else 1), weight, padding=1)
+    derivatives = []
+    for out in (Tiled(weight, resampling)(x, None), direct):
+        (first,) = torch.autograd.grad(out.square().sum(), x, create_graph=True)
+        derivatives.append((first.detach(), *torch.autograd.grad(first.square().sum(), x)))
+    assert all(error(ours, theirs) < 1e-5 for ours, theirs in zip(*derivatives, strict=True))
