@@ -44,10 +44,6 @@ class Gaussian:
         kept = values > values[-1] * 1e-13
         return vectors[:, kept] * values[kept].sqrt()
 
-    def frechet(self, other: "Gaussian") -> float:
-        """The distance alone."""
-        return Frechet(other, self).distance
-
 
 class Frechet:
     """‖μ − μ′‖² + tr(Σ + Σ′ − 2√(ΣΣ′)). ΣΣ′ has the eigenvalues of the symmetric RᵀΣR, where Σ′ = R·Rᵀ is found once.

@@ -13,6 +13,7 @@ import torch
 from ddbm_compat.precision import DTYPES, pick_ops, pick_precision
 from sdb_sampler.errors import InputError, first_line, require
 
+from ..sweeps.rows import Record
 from .baselines import BASELINES
 from .command import time_command
 from .networks import operations, timed_network
@@ -20,7 +21,6 @@ from .timing import Timing, matrix_rate, time_variant
 
 # The most that a variant's output may differ from float32's, relative to its size.
 TOLERANCES = {"fp32": 1e-4, "fp16": 3e-3, "fused": 3e-3, "bf16": 3e-2, "fp8": 0.1, "int8": 0.1}
-Record = dict[str, Any]
 _CPU_OPERATIONS = 4e12  # In one timed call; more would take minutes.
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 import sdb_benchmarks as bench
 from sdb_benchmarks.metrics import features, statistics
-from sdb_benchmarks.metrics.frechet import Gaussian
+from sdb_benchmarks.metrics.frechet import Frechet, Gaussian
 from sdb_benchmarks.metrics.scorer import intensities
 from sdb_sampler import ImageFormat
 from sdb_sampler.images.collections import Example
@@ -141,7 +141,7 @@ def test_frechet_in_blocks_agrees_with_torch_fidelity(first, second, block):
     rng = np.random.default_rng(0)
     a, b = 100 + rng.normal(size=(first, 8)), 101 + 2 * rng.normal(size=(second, 8))
     theirs = fid_statistics_to_metric(*(fid_features_to_statistics(torch.tensor(x)) for x in (a, b)), False)
-    ours = Gaussian.fit(statistics.regroup([a], block)).frechet(Gaussian.fit([b]))
+    ours = Frechet(Gaussian.fit([b]), Gaussian.fit(statistics.regroup([a], block))).distance
     assert ours == pytest.approx(theirs["frechet_inception_distance"], rel=1e-6)
     assert np.array_equal(statistics.thin(statistics.regroup([a], block), first, 7), a[:: -(-first // 7)])
 

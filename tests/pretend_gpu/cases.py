@@ -47,7 +47,8 @@ def test_the_fused_path_is_checked_once_and_then_is_the_default(monkeypatch, cap
     forbid_trials(monkeypatch)
     run(f"{SAMPLE} --out smaller --batch-size 2")
     assert len(pretend_cuda.replays) == 9
-    assert not caplog.text
+    (message,) = caplog.messages
+    assert "Checking the fused kernels" in message
     run(f"{SAMPLE} --out cpu --device cpu --precision fp32")
     for folder in ("plain", "first", "smaller"):
         assert np.abs(pictures(folder) - pictures("cpu")).max() <= 2
@@ -58,11 +59,11 @@ def test_the_fused_path_is_checked_once_and_then_is_the_default(monkeypatch, cap
 def test_a_failed_check_is_told_once_remembered_and_survived(kernels, reason, monkeypatch, caplog):
     monkeypatch.setenv("PRETEND_KERNELS", kernels)
     run(f"{SAMPLE} --out first")
-    (message,) = caplog.messages
+    _, message = caplog.messages
     assert reason in message
     forbid_trials(monkeypatch)
     run(f"{SAMPLE} --out second")
-    assert "to check again" in caplog.messages[1]
+    assert "to check again" in caplog.messages[2]
     run(f"{SAMPLE} --out plain --no-fused")
     assert not pretend_cuda.replays
     assert np.array_equal(pictures("first"), pictures("plain"))

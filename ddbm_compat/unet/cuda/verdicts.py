@@ -95,6 +95,7 @@ class Verdicts:
             known = read_json(path)
             if known["failure"] or known["batch"] >= batch:
                 return known | {"retry": f"; delete {path} to check again"}
+        _log.warning("Checking the fused kernels on this GPU at batch %d; the verdict is kept for later runs", batch)
         failure, lasting = _run_trial(case, batch, self._device)
         verdict = {"batch": batch, "failure": failure}
         if lasting:
