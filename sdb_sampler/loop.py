@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .denoisers import Denoiser
 from .errors import require
-from .plan import Plan, Row, Weights
+from .plan import Plan, Row, Tint, Weights
 
 _EARLIER = {"previous_state": "state", "previous_estimate": "estimate", "earlier_estimate": "previous_estimate"}
 
@@ -42,6 +42,24 @@ def stretched(mean_image: Tensor, like: Tensor) -> Tensor:
     return F.interpolate(mean_image.to(like)[None], like.shape[2:], mode="bilinear")
 
 
+def coarse_parts(draw: Tensor, pixels: float) -> tuple[Tensor, Tensor]:
+    """The brightness and the colour of a batch of draws, averaged over about `pixels` a side."""
+    require(draw.dim() == 4, f"the plan was tuned on images, and these are {tuple(draw.shape)}")
+    cells = [max(round(side / pixels), 1) for side in draw.shape[2:]]
+    averages = F.interpolate(draw, cells, mode="bilinear", antialias=True)
+    smooth = F.interpolate(averages, draw.shape[2:], mode="bilinear")
+    brightness = smooth.mean(1, keepdim=True).expand_as(smooth)
+    return brightness, smooth - brightness
+
+
+def _tinted(draw: Tensor, tints: Sequence[Tint]) -> Tensor:
+    total = draw
+    for tint in tints:
+        brightness, colour = coarse_parts(draw, tint.pixels)
+        total = total + tint.brightness * brightness + tint.colour * colour
+    return total
+
+
 def _still_needed(known: dict[str, Tensor], ahead: Sequence[Row]) -> dict[str, Tensor]:
     """What the next two rows use of this call's tensors, by its name in the next. Large images can spare no other."""
     used = {name for row in ahead[:1] for name in row.weights.terms()}
@@ -56,11 +74,16 @@ def run(
     fixed = {"anchor": anchor}
     if plan.mean_image:
         fixed["mean"] = stretched(torch.tensor(plan.mean_image, dtype=torch.float64), source)
-    state = anchor if plan.start == Weights(anchor=1) else _combine(plan.start, source, **fixed, noise=noise(0))
+
+    def combine(weights: Weights, call: int, known: dict[str, Tensor]) -> Tensor:
+        draw = {"noise": _tinted(noise(call), plan.tints)} if weights.noise else {}
+        return _combine(weights, source, **fixed, **known, **draw)
+
+    state = anchor if plan.start == Weights(anchor=1) else combine(plan.start, 0, {})
     earlier: dict[str, Tensor] = {}
     for call, row in enumerate(plan.rows, 1):
         known = earlier | {"state": state, "estimate": denoise(state, row.time, source)}
-        state = _combine(row.weights, source, **fixed, **known, **{"noise": noise(call)} if row.weights.noise else {})
+        state = combine(row.weights, call, known)
         earlier = _still_needed(known, plan.rows[call : call + 2])
         yield Frame(row.time, known["state"], known["estimate"], state)
         del known

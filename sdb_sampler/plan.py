@@ -7,7 +7,7 @@ from dataclasses import asdict, astuple, dataclass, field, fields, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .bridges import Bridge, make_bridge
 from .errors import InputError, require
@@ -16,13 +16,21 @@ from .runtime.files import StrPath
 from .runtime.hashes import digest
 from .runtime.json_files import check_format, read_json, write_json
 
-FORMAT = 2  # Adds the mean image. A plan without one is still written in format 1.
+FORMAT = 3  # 2 adds the mean image, and 3 the tints. A plan is written in the lowest format that holds it.
 Planes = tuple[tuple[tuple[float, ...], ...], ...]  # (channels, height, width)
 _FROM_MODEL = "boot_noise_from_model"
 
 
 class Unchosen(float):
     """A boot noise that nobody asked for. When the plan runs, the model's own takes its place."""
+
+
+class Tint(NamedTuple):
+    """Gains on a draw's average over about `pixels` a side: on its mean over the channels, and on what remains."""
+
+    pixels: float
+    brightness: float
+    colour: float
 
 
 @dataclass(frozen=True)
@@ -90,7 +98,8 @@ class Plan:
     """A sampler written out for one bridge: a table with a row for each denoiser call, which `sample` runs.
 
     The anchor is the source plus `boot_noise`·z, and `start` forms the first state from the anchor and the same z.
-    `mean_image`, which a tuned plan may have, is a small picture that is stretched to the source's size.
+    A tuned plan may have a `mean_image`, a small picture that is stretched to the source's size, and `tints`, which
+    are added to the draw of each `noise` term.
     `sampler` and `options` say where the table came from, and do not change what it does.
     """
 
@@ -101,6 +110,7 @@ class Plan:
     boot_noise: float = field(default=Unchosen(0))
     options: dict[str, Any] = field(default_factory=dict, compare=False)
     mean_image: Planes | None = field(default=None, repr=False)
+    tints: tuple[Tint, ...] = field(default=(), repr=False)
     _remake: Callable[[tuple[int, int]], "Plan"] | None = field(default=None, init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -111,6 +121,9 @@ class Plan:
             self.start.terms().keys() <= {"anchor", "noise", "mean"}, "a plan cannot start from a state or an estimate"
         )
         self._check_mean_image()
+        object.__setattr__(self, "tints", tuple(Tint(*map(float, tint)) for tint in self.tints))
+        for tint in self.tints:
+            require(all(map(math.isfinite, tint)) and tint.pixels >= 1, "a tint is finite, and 1 pixel wide or more")
         require(all(map(math.isfinite, (*astuple(self.start), self.boot_noise))), "a plan's start must be finite")
         for call, row in enumerate(self.rows):
             where = f"call {call + 1} of the plan"
@@ -188,7 +201,7 @@ class Plan:
     def to_dict(self) -> dict[str, Any]:
         """The content of a plan file."""
         return {
-            "format": FORMAT if self.mean_image else 1,
+            "format": 3 if self.tints else 2 if self.mean_image else 1,
             "sampler": self.sampler,
             "options": self.options,
             "bridge": self.bridge.to_dict(),
@@ -197,6 +210,7 @@ class Plan:
             "start": self.start.terms(),
             "rows": [{"time": float(row.time), **row.weights.terms()} for row in self.rows],
             **({"mean_image": self.mean_image} if self.mean_image else {}),
+            **({"tints": [tint._asdict() for tint in self.tints]} if self.tints else {}),
         }
 
     def save(self, path: StrPath) -> None:
@@ -218,7 +232,8 @@ class Plan:
             boot_noise = (Unchosen if data.get(_FROM_MODEL) else float)(data["boot_noise"])
             options = dict(data.get("options", {}))
             start = weights(data["start"])
-            return cls(str(data["sampler"]), bridge, rows, start, boot_noise, options, data.get("mean_image"))
+            tints = tuple(Tint(**tint) for tint in data.get("tints", ()))
+            return cls(str(data["sampler"]), bridge, rows, start, boot_noise, options, data.get("mean_image"), tints)
         except KeyError as error:
             raise InputError(f"{path} is not a plan: it lacks {error}") from None
         except (AttributeError, OverflowError, TypeError, ValueError) as error:

@@ -30,7 +30,8 @@ def call_ids(runs: Sequence[Run]) -> list[list[int]]:
     ids = []
     for plan, *stream in runs:
         starts_random = plan.boot_noise or plan.start.noise
-        state = number(plan.start, plan.boot_noise, plan.mean_image, tuple(stream) if starts_random else None)
+        draw = tuple(stream) if starts_random else None
+        state = number(plan.start, plan.boot_noise, plan.mean_image, plan.tints, draw)
         calls = []
         for row in plan.rows:
             calls.append(number(state, row.time))

@@ -43,3 +43,10 @@ def test_unlisted_samples_are_neither_removed_nor_left_among_new_ones():
 
 def test_old_output_is_not_read_as_input():
     assert sdb.find_images(".").names == [f"pairs/{index}_AB" for index in range(3)]
+
+
+def test_a_tuned_plan_of_format_2_gives_the_picture_that_it_gave():
+    run("sdb-sample --ckpt flowers --limit 1 --precision fp32 --device cpu --plan tuned/_report/plan.json --out again")
+    before, after = (pixels_of(f"{folder}/01_sunflower.png").astype(int) for folder in ("tuned", "again"))
+    assert np.abs(before - after).max() <= 1
+    assert sdb.Plan.load("again/_report/plan.json").to_dict()["format"] == 2

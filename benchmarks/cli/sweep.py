@@ -23,14 +23,20 @@ if TYPE_CHECKING:
     from ..sweeps.sweep import Sweep
 
 DEMO_PAIRS = 48
+NO_IMAGES = "give the images to work on with --data"
+
+
+def has_images(given: dict[str, Any], data: Path | None) -> bool:
+    """Whether the flags give images, or a model that the built-in ones may suit."""
+    return bool(data or given["model"] or uses_demo(given))
 
 
 def data_folder(given: dict[str, Any], data: Path | None) -> Path | None:
     """The papers score the official weights on the training split."""
-    require(
-        data or given["model"] or uses_demo(given) or given.get("reference"), "give the images to work on with --data"
-    )
-    return data / "train" if data and given["ckpt"] in ("e2h", "diode") and (data / "train").is_dir() else data
+    if given["ckpt"] not in ("e2h", "diode"):
+        return data
+    require(data or given.get("reference"), NO_IMAGES)
+    return data / "train" if data and (data / "train").is_dir() else data
 
 
 def _outside(text: str) -> tuple[str, Path, int | None]:
@@ -110,6 +116,7 @@ def sweep(data: Path | None, out: Path | None, metrics: list[str] | None, **give
 
     Every sampler option takes a list, and becomes an axis. sdb's eta defaults to 0,0.3,0.5,0.8,1.
     """
+    require(has_images(given, data) or given["reference"], NO_IMAGES)
     data = data_folder(given, data)
     outside = [_outside(text) for text in given["outside"]]
     preset = PRESETS.get(given["preset"])

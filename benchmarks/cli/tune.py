@@ -12,7 +12,7 @@ from sdb_sampler.errors import require
 from sdb_sampler.runtime.processes import Processes
 
 from .scoring_flags import feature_flags, open_scorer
-from .sweep import data_folder
+from .sweep import NO_IMAGES, data_folder, has_images
 
 _IMAGES = 192
 
@@ -38,10 +38,12 @@ def tune(data: Path | None, nfe: int, out: Path, **given: Any) -> None:
     given["limit"] = given["limit"] or _IMAGES
 
     from sdb_sampler.cli.opening import open_model_and_images
+    from sdb_sampler.images.collections import Blanks
 
     from ..tuning.tune import tune as tune_plan
 
     model, images, image_format = open_model_and_images(given, data, built_in=_IMAGES)
+    require(has_images(given, data) or isinstance(images, Blanks), NO_IMAGES)  # Plain diffusion needs none.
     scorer = open_scorer(given)
     say(model)
     if given["imitate"] or not images.has_targets:

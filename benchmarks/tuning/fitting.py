@@ -23,6 +23,7 @@ from .student import Student
 from .teacher import Lesson, Teacher, teacher_plan
 
 STEPS = 100
+_RECIPE = 2  # Raise it when a saved fit's parameters would mean something else.
 _BATCH = 8
 _RATE = 0.06
 _STARTING_BATCHES = 6  # For the least-squares start.
@@ -161,7 +162,7 @@ def fit(
     objective = _Objective(teacher, batch_size)
     everything = range(len(generator.data))
     batches = [everything[start : start + _BATCH] for start in everything[: len(everything) - _BATCH + 1 : _BATCH]]
-    state_key = store.key(key, "fit", plan.fingerprint, opens, STEPS)
+    state_key = store.key(key, "fit", _RECIPE, plan.fingerprint, opens, STEPS)
 
     parts = []
     for batch in batches[:_STARTING_BATCHES]:

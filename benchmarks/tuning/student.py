@@ -1,7 +1,8 @@
-"""A plan whose weights, times and mean image are tensors that can be fitted.
+"""A plan whose weights, times, mean image and tints are tensors that can be fitted.
 
 It works on y = x_0 + σ·z. Each y, and the sample, is a weighted sum of the last y (at first, the noise), the anchor,
-the mean image and the last three estimates: all that a row of a plan can reach.
+the mean image and the last three estimates: all that a row of a plan can reach. The first also has the noise's coarse
+parts, which stand in for the colours that the teacher decides above the plan's first noise level.
 """
 
 import math
@@ -15,17 +16,18 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from sdb_sampler.bridges import Bridge
-from sdb_sampler.loop import stretched
-from sdb_sampler.plan import Plan, Row, Weights
+from sdb_sampler.loop import coarse_parts, stretched
+from sdb_sampler.plan import Plan, Row, Tint, Weights
 from sdb_sampler.problem import Problem
 from sdb_sampler.samplers.steps import ANCHOR, ESTIMATE, NOISE, PREVIOUS_ESTIMATE, STATE
 
 from .teacher import Lesson
 
 _MEAN_SIDE = 16
+_TINT_CELLS = (1, 2, 4, 8)  # Along the longer side.
 _SLOPE_STEP = 0.1  # In log σ, for the derivative of an estimate with respect to its time.
 _LEVEL_UNIT = 0.7  # What one unit of a parameter does to log σ,
-_TINT_UNIT = 0.1  # and to a channel of the mean image.
+_SHADE_UNIT = 0.1  # and to a channel of the mean image.
 
 
 def _least_squares(terms: Tensor, wanted: Tensor, slack: float) -> tuple[Tensor, Tensor]:
@@ -79,6 +81,8 @@ class Student:
         self._levels = torch.tensor(levels)
         whole = Lesson(*map(torch.cat, zip(*(lesson for _, lesson in parts), strict=True)))
         self._mean = None if opens or whole.result.dim() != 4 else _mean_image(whole)
+        side = max(whole.noise.shape[2:]) if whole.noise.dim() == 4 and whole.noise.any() else 0
+        self._tint_pixels = [side / cells for cells in _TINT_CELLS if cells < side]
         self._starts: list[Tensor] = []
         self._axes: list[Tensor] = []
         with torch.no_grad():
@@ -88,7 +92,17 @@ class Student:
 
     def _terms(self, y: Tensor, anchor: Tensor, mean: Tensor | None, estimates: Sequence[Tensor]) -> Tensor:
         picture = torch.zeros_like(y) if mean is None else stretched(mean, y).expand_as(y)
-        return torch.stack([y, anchor * self._bridge.pinned, picture, *estimates[:-4:-1]])
+        terms = [y, anchor * self._bridge.pinned, picture, *estimates[:-4:-1]]
+        if len(estimates) == self._opens:  # Then y is the noise.
+            terms += [part for pixels in self._tint_pixels for part in coarse_parts(y, pixels)]
+        return torch.stack(terms)
+
+    def _tints(self, weights: Tensor) -> tuple[Tensor, tuple[Tint, ...]]:
+        """The first sum's weights without those of the tints, and the tints."""
+        count = len(self._tint_pixels)
+        plain, gains = weights.split([len(weights) - 2 * count, 2 * count])
+        pairs = (gains / plain[0]).view(count, 2).tolist()
+        return plain, tuple(Tint(pixels, *pair) for pixels, pair in zip(self._tint_pixels, pairs, strict=True))
 
     def _imitate_states(self, parts: Sequence[tuple[Problem, Lesson]], whole: Lesson) -> None:
         counts = [len(lesson.noise) for _, lesson in parts]
@@ -120,9 +134,9 @@ class Student:
 
     def _unpacked(self, parameters: Tensor) -> tuple[list[Tensor], Tensor, Tensor | None]:
         """Each sum's weights, each call's log σ, and the mean image."""
-        *steps, shifts, tint = parameters.split(self._sizes)
+        *steps, shifts, shade = parameters.split(self._sizes)
         weights = [start + axes @ step for start, axes, step in zip(self._starts, self._axes, steps, strict=True)]
-        mean = None if self._mean is None else self._mean + _TINT_UNIT * tint[:, None, None]
+        mean = None if self._mean is None else self._mean + _SHADE_UNIT * shade[:, None, None]
         return weights, self._levels + _LEVEL_UNIT * shifts, mean
 
     def _estimate(self, problem: Problem, y: Tensor, anchor: Tensor, level: Tensor, nudge: float) -> Tensor:
@@ -153,6 +167,7 @@ class Student:
         """The same arithmetic as a plan."""
         bridge = self._bridge
         sums, levels, mean = self._unpacked(self.parameters)
+        sums[0], tints = self._tints(sums[0])
         times = [self._time(level) for level in levels.tolist()]
         states = []
         for call, weights in enumerate(sums):
@@ -167,4 +182,5 @@ class Student:
         first, *later = states
         rows = [Row(bridge.T, first)] * self._opens + list(map(Row, times, later))
         mean_image: Any = None if mean is None else mean.double().round(decimals=4).tolist()
-        return Plan("tuned", bridge, tuple(rows), ANCHOR if self._opens else first, boot_noise, mean_image=mean_image)
+        start = ANCHOR if self._opens else first
+        return Plan("tuned", bridge, tuple(rows), start, boot_noise, mean_image=mean_image, tints=tints)

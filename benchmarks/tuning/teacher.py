@@ -19,15 +19,29 @@ from sdb_sampler.runtime.store import Store
 from sdb_sampler.samplers.fast import fast_recipe
 
 _LEAST_CALLS = 14
-_STUDENTS_LAST_SIGMA = {2: 0.3, 3: 0.08}  # Where a plan with so few noisy calls starts out ending.
+_HIGHER_START = 4
+_LAST_SIGMA = {2: 0.3, 3: 0.08}  # A plan of so few noisy calls cannot go as low as `fast` does.
+
+
+def _side(model: Model, size: Size) -> float:
+    """That of the images, or of the model's tile."""
+    return model.make_plan("fast", _LEAST_CALLS).for_size(size).options["side"]
 
 
 def teacher_plan(model: Model, nfe: int, size: Size) -> Plan:
     """`fast`, at many more calls than `nfe`. All its noise enters at the start, so a short plan can follow it.
 
-    A teacher that starts higher scores as well, but decides its colours where few calls cannot reach.
+    On a bridge it can afford to start higher than `fast` does, and so keeps the whole spread of overall colour.
     """
-    return model.make_plan("fast", max(_LEAST_CALLS, 2 * nfe + 2)).for_size(size)
+    side = _side(model, size) * (_HIGHER_START if model.bridge.pinned else 1)
+    return model.make_plan("fast", max(_LEAST_CALLS, 2 * nfe + 2), side=side)
+
+
+def _student_levels(count: int, side: float) -> list[float]:
+    """The log σ at which a plan of `count` noisy calls starts out making them."""
+    recipe = fast_recipe(_LEAST_CALLS, side)
+    last = _LAST_SIGMA.get(count, recipe.last_sigma)
+    return linear(count, math.log(recipe.first_sigma), math.log(last))
 
 
 def scaled(bridge: Bridge, time: float, state: Tensor, anchor: Tensor) -> Tensor:
@@ -61,9 +75,7 @@ class Teacher:
         self._key = key
         self._first = int(plan.bridge.pinned)  # The first call that sees noise, and the draw that it sees.
         levels = {call: -plan.bridge.log_snr(plan.times[call]) for call in range(self._first, plan.nfe)}
-        recipe = fast_recipe(_LEAST_CALLS, plan.options["side"])
-        last = _STUDENTS_LAST_SIGMA.get(count, recipe.last_sigma)
-        wanted = linear(count, math.log(recipe.first_sigma), math.log(last))
+        wanted = _student_levels(count, _side(generator.model, generator.data.summaries[0].size))
         self._calls = [min(levels, key=lambda call: abs(levels[call] - level)) for level in wanted]
         self.levels = [levels[call] for call in self._calls]  # Each is log σ.
 

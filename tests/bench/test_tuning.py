@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import ddbm_compat
 import sdb_benchmarks as bench
 import sdb_sampler as sdb
 from sdb_benchmarks.tuning import fitting
@@ -85,7 +86,8 @@ def test_the_written_plan_does_what_was_fitted(bridge, opens, boot_noise):
             ours, student.sample(problem, lesson, student.parameters).clamp(-1, 1), atol=2e-3, rtol=0
         )
     assert plan.nfe == 5 + opens
-    assert plan.to_dict()["format"] == (1 if opens else 2)
+    assert (plan.mean_image is None) == opens
+    assert (plan.to_dict()["format"] == 3) == bool(plan.tints) == bool(lesson.noise.any())
 
 
 @pytest.mark.parametrize("through", [lambda x: x, lambda x: torch.from_numpy(x.numpy())], ids=["gradients", "numpy"])
@@ -199,3 +201,8 @@ def test_fast_beats_the_published_samplers_on_the_demo():
     run("sdb-bench sweep --limit 48 --sampler fast,dbim,sdb,markov,dbmsolver --eta 0.3,1 --nfe 4 --out run")
     fast, *published = pd.read_csv("run/results.csv").score
     assert fast < min(published)
+
+
+def test_a_bridge_of_ones_own_needs_data():
+    for ckpt in ("e2h", ddbm_compat.load("demo").path):
+        assert "with --data" in refuse(f"sdb-bench tune --ckpt {ckpt}")

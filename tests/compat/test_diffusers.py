@@ -65,6 +65,13 @@ def test_the_command_needs_no_input():
     assert (first != second).any()
 
 
+def test_tune_needs_no_input_either(monkeypatch):
+    monkeypatch.setattr("sdb_benchmarks.tuning.fitting.STEPS", 2)
+    monkeypatch.setattr("sdb_benchmarks.tuning.verdict.PUBLISHED", ("ddim",))
+    run(f"sdb-bench tune --ckpt {small_pipeline('pipeline')} --limit 16 --nfe 2 --features random")
+    assert sdb.Plan.load("plan.json").nfe == 2
+
+
 def test_another_schedule_is_refused():
     folder = small_pipeline("pipeline", beta_schedule="squaredcos_cap_v2")
     assert "beta_schedule" in refuse(f"sdb-sample --ckpt {folder}")

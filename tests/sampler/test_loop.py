@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -99,3 +100,14 @@ def test_batches_halve_when_memory_runs_out():
     assert list(batcher.map(work, range(9), (4, 4))) == [[0, 1], [2, 3], [4, 5], [6, 7], [8]]
     with pytest.raises(sdb.InputError, match="does not fit"):
         list(batcher.map(lambda batch: work(range(9)), range(9), (4, 4)))
+
+
+def test_tints_add_coarse_noise_and_keep_plans_apart():
+    rows = [sdb.Row(0.5, sdb.ESTIMATE)]
+    plain = sdb.Plan("plain", sdb.VP(), rows, sdb.NOISE)
+    plans = [plain, replace(plain, tints=[(8, 2, 0)]), replace(plain, tints=[(8, 0, 2)])]
+    draw = torch.tensor([0.1, 0.2, 0.0]).view(1, 3, 1, 1) + 0.1 * torch.tensor([1, -1, -1, 1]).repeat(8, 2)
+    added = [sdb.sample(plan, lambda x, t, _: x, 0 * draw, noise=lambda _: draw) - draw for plan in plans]
+    for change, expected in zip(added, ([0, 0, 0], [0.2, 0.2, 0.2], [0, 0.2, -0.2]), strict=True):
+        torch.testing.assert_close(change, torch.tensor(expected).view(1, 3, 1, 1).expand_as(draw), check_dtype=False)
+    assert count_calls([Run(plan) for plan in plans]) == len({plan.fingerprint for plan in plans}) == 3

@@ -94,7 +94,9 @@ def test_a_plan_reads_the_same_however_it_is_saved(encoding):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 3}, "format 3"),
+        ({"format": 4}, "format 4"),
+        ({"tints": [{"pixels": 0, "brightness": 1, "colour": 1}]}, "a tint is"),
+        ({"tints": [{"pixels": 8, "color": 1}]}, "color"),
         ({"start": {"mean": 1}}, "no mean image"),
         ({"mean_image": [[[1], [1, 2]]]}, "a mean image is"),
         ({"rows": [{"time": 2.0, "estimate": 1}]}, "outside"),
