@@ -140,7 +140,7 @@ class Problem:
     def samples(self, frames: Iterator[Frame]) -> Tensor:
         """The last state, which must be finite, as clamped images."""
         images = self.picture(deque(frames, maxlen=1)[0].result)
-        finite = images.isfinite().all()
+        finite = torch.stack(images.detach().aminmax()).isfinite().all()  # In one pass, as a NaN spreads to both.
         require(finite, "the samples are not finite; check the model's settings, or try precision fp32")
         with self._grad_mode():
             return images.clamp(*self._clamp) if self._clamp else images

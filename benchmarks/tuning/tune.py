@@ -141,7 +141,9 @@ def tune(
                 aside = Imitated(Generator(model, sources, batch_size), teacher, store, identity)
 
         def judge(plan: Plan) -> Verdict:
-            sweep = Sweep(model, aside, [Cell("tuned", {}, nfe, plan), *rivals], [seed], _AFD_SOURCES, afd_samples=2)
+            cells = [Cell("tuned", {}, nfe, plan), *rivals]
+            seeds = [seed + 2]  # Not the fit's: in plain diffusion the noise is all that tells two images apart.
+            sweep = Sweep(model, aside, cells, seeds, _AFD_SOURCES, afd_samples=2)
             return Verdict(sweep.run(Scorer(scorer.extractor, ["afd"]), folder, form=form, **options), imitated=imitate)
 
         plan, verdict = _better_of(fitted.plan, rivals[0].plan.for_size(size), judge)

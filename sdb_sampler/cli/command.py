@@ -9,6 +9,7 @@ import click
 from ..errors import InputError
 from ..runtime.memory import keep_freed_memory, needing_memory
 from ..runtime.processes import Processes
+from ..runtime.threads import limit_idle_spinning
 
 ARGUMENTS = "sdb.arguments"  # Where a command's context keeps the words that it was given.
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
@@ -40,6 +41,7 @@ class Command(Program):
 
     def invoke(self, ctx: click.Context) -> Any:
         keep_freed_memory(large_images=bool(ctx.params.get("tile")))
+        limit_idle_spinning()
         try:
             with needing_memory("go on"):
                 return super().invoke(ctx)

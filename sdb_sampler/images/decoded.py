@@ -92,5 +92,5 @@ def from_pillow(image: Image.Image) -> Decoded:
     grey = image.mode in ("1", "L", "LA", "La")
     alpha = image.has_transparency_data
     mode = ("L" if grey else "RGB") + "A" * alpha
-    pixels = np.array(image if image.mode == mode else image.convert(mode))
+    pixels = np.asarray(image if image.mode == mode else image.convert(mode))
     return Decoded(pixels.reshape(image.height, image.width, -1), alpha)

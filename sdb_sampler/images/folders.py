@@ -25,7 +25,8 @@ from .pixels import ImageFormat
 # Threads that decode small images mostly wait for Python's global lock, so many such images go to processes.
 _LEAST_FOR_WORKERS = 2000  # Fewer would not repay their start.
 _MOST_PIXELS_FOR_WORKERS = 256 * 256
-_FILES_A_JOB = 32
+_PIXELS_A_JOB = 2**20
+_MOST_FILES_A_JOB = 128
 
 
 @dataclass(repr=False)
@@ -59,7 +60,9 @@ class Folder(Collection):
         return self._reader.example(self._entry(index), form, self.listing.read)
 
     def _read_in_workers(self, indices: Sequence[int], form: ImageFormat) -> Iterator[Example | InputError]:
-        jobs = ([self._entry(index) for index in part] for part in pieces(indices, _FILES_A_JOB))
+        assert form.size is not None
+        files_a_job = min(_PIXELS_A_JOB // math.prod(form.size), _MOST_FILES_A_JOB)
+        jobs = ([self._entry(index) for index in part] for part in pieces(indices, files_a_job))
         for outcomes in worker_map(partial(self._reader.examples, form=form), jobs, f"reading {self.listing}"):
             yield from outcomes
 

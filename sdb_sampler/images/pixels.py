@@ -133,7 +133,7 @@ class ImageFormat:
     def _resized(self, pixels: np.ndarray, method: Image.Resampling) -> np.ndarray:
         if self.size is None or self.size == pixels.shape[1::-1]:
             self._check_working_size(*pixels.shape[1::-1])
-            return np.ascontiguousarray(pixels)
+            return np.require(pixels, requirements=("C_CONTIGUOUS", "WRITEABLE"))
         if pixels.dtype == np.uint8 and self.channels == 3:
             return np.array(Image.fromarray(pixels).resize(self.size, method))
         planes = np.moveaxis(pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32), 2, 0)

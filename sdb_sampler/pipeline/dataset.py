@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import cache
 from itertools import cycle, groupby, islice, pairwise
 from typing import NamedTuple, Self
 
@@ -66,10 +67,16 @@ class Summary(NamedTuple):
         return self.stored_sizes[-1] if self.stored_sizes else self.size
 
 
+@cache
+def _type_name(dtype: np.dtype) -> str:
+    """NumPy takes as long to spell this as to hash a small image."""
+    return str(dtype)
+
+
 def _hash(label: object, *arrays: np.ndarray | None) -> str:
     content = hashlib.sha256(repr(label).encode())
     for array in arrays:
-        content.update(b"-" if array is None else f"{array.shape}{array.dtype}".encode())
+        content.update(b"-" if array is None else f"{array.shape}{_type_name(array.dtype)}".encode())
         content.update(b"" if array is None else np.ascontiguousarray(array).data)
     return content.hexdigest()[:32]
 
@@ -145,7 +152,7 @@ class Dataset(Collection):
         return Summary(
             source_key=content_key(self.source_of(example)),
             content=_hash(example.label, example.source, example.target, example.mask),
-            given=_hash((example.label, picture.dtype.name, example.place), example.source, example.mask),
+            given=_hash((example.label, _type_name(picture.dtype), example.place), example.source, example.mask),
             size=Decoded(picture).size,
             dtype=picture.dtype,
             suffix=suffix_for(picture, example.suffix),

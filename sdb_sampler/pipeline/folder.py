@@ -45,7 +45,7 @@ _DEFAULT_OUT = Path("samples")
 _SHEET_SAMPLES = 8
 _TRAJECTORIES = 4
 _WAITING_PIXELS = 256 * 64 * 64  # Of samples that wait to be written while the next are made.
-_WAITING_GROUPS = 8  # A thread writes a group, because handing over a small sample costs as much as writing it.
+_WAITING_GROUPS = 2  # A thread writes a group, because handing over a small sample costs as much as writing it.
 _Named = tuple[str, Decoded]
 
 

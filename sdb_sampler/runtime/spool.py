@@ -20,7 +20,7 @@ class Spool(Generic[T]):
     def __setitem__(self, number: int, value: T) -> None:
         with self._lock:
             self._places[number] = self._file.seek(0, os.SEEK_END)
-            pickle.dump(value, self._file)
+            pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)  # It writes an array without copying it.
 
     def __getitem__(self, number: int) -> T:
         with self._lock:

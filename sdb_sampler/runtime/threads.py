@@ -13,6 +13,15 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 
+def limit_idle_spinning() -> None:
+    """Makes PyTorch's idle threads leave their cores to reading and writing, if it has not been imported yet.
+
+    By default GNU OpenMP keeps each one spinning for milliseconds after every operation. The user's own setting stands.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+
+
 def ordered_map(pool: Executor, work: Callable[[A], B], items: Iterable[A], depth: int) -> Iterator[B]:
     """`map`, in order, with up to `depth` items worked on in `pool` while the caller and `items` go on."""
     pending: deque[Future[B]] = deque()

@@ -22,7 +22,7 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 _MOST_WORKERS = 8
-_JOBS_A_WORKER = 4
+_JOBS_A_WORKER = 2
 
 
 def worker_count() -> int:

@@ -116,8 +116,20 @@ def _write_out(sampler: Sampler, bridge: Bridge, nfe: int, given: Mapping[str, A
     return Plan(sampler.name, bridge, tuple(rows), start, boot_noise, used)
 
 
-def _for_size(sampler: Sampler, bridge: Bridge, nfe: int, given: Mapping[str, Any], size: tuple[int, int]) -> Plan:
-    return _write_out(sampler, bridge, nfe, {**given, "side": side_of(size)})
+class _ForSize:
+    """Writes a sampler out for a size of image. Each batch asks again, so the last plan is kept."""
+
+    def __init__(self, sampler: Sampler, bridge: Bridge, nfe: int, given: Mapping[str, Any]) -> None:
+        self._write_out = partial(_write_out, sampler, bridge, nfe)
+        self._given = given
+        self._last: tuple[float, Plan] | None = None
+
+    def __call__(self, size: tuple[int, int]) -> Plan:
+        side = side_of(size)
+        last = self._last
+        if last is None or last[0] != side:
+            last = self._last = (side, self._write_out({**self._given, "side": side}))
+        return last[1]
 
 
 def make_plan(sampler: str | SamplerFunction | Plan, bridge: Bridge, nfe: int | None = None, **options: Any) -> Plan:
@@ -142,6 +154,6 @@ def make_plan(sampler: str | SamplerFunction | Plan, bridge: Bridge, nfe: int | 
         ceiling = _NFE.check("NFE", default_nfe if nfe is None else nfe)
         plan = _write_out(found, bridge, ceiling, given)
         if found.follows_size and "side" not in given:
-            plan = plan.remade_by(partial(_for_size, found, bridge, ceiling, given))
+            plan = plan.remade_by(_ForSize(found, bridge, ceiling, given))
     require(plan.nfe <= ceiling, f"{plan.sampler} would need {plan.nfe} calls, more than the NFE of {ceiling}")
     return plan

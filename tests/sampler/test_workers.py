@@ -30,7 +30,7 @@ for answer in worker_map(imported, [0], "testing"):
 @pytest.fixture
 def always_in_workers(monkeypatch):
     monkeypatch.setattr(folders, "_LEAST_FOR_WORKERS", 1)
-    monkeypatch.setattr(folders, "_FILES_A_JOB", 2)
+    monkeypatch.setattr(folders, "_MOST_FILES_A_JOB", 2)
     monkeypatch.setattr(workers.loky, "cpu_count", lambda: 2)
 
 
