@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..sweeps.grid import row_label
 from ..sweeps.results import Results
-from ..sweeps.rows import Record
+from ..sweeps.rows import Record, row_label
 
 _SAME_TASK = ("task", "metric", "model", "data", "reference", "extractor", "samples", "seeds")
 

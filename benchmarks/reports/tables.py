@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 from sdb_sampler.errors import require
 
 from ..metrics.catalogue import TITLES
-from ..sweeps.grid import row_label
-from ..sweeps.rows import Record, difference
+from ..sweeps.rows import Record, difference, row_label
 from .ranking import best_of, mark_of
 from .text import Marked, Page, margin_of, with_margin
 

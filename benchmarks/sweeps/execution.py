@@ -31,14 +31,14 @@ from ..metrics.measured import MeasuredSet, Partners
 from ..metrics.scorer import Scorer
 from ..metrics.sets import stored_reference
 from ..reports.writing import write_reports
-from .grid import Cell, row_label
+from .grid import Cell
 from .outside import Sources
 from .per_image import Measured, per_image_csv
 from .provenance import provenance
 from .published import compare
 from .reference import open_reference
 from .results import RUN_FILE, Results
-from .rows import SOURCE, Record, figures
+from .rows import SOURCE, Record, figures, row_label
 from .sampled import FILES, PREVIEW, SampledRuns, Wanted
 
 if TYPE_CHECKING:

@@ -22,6 +22,8 @@ from sdb_sampler.samplers.specs import split_spec, typed_options
 from sdb_sampler.values import plain
 from sdb_sampler.wrapping import model_of
 
+from .rows import row_label
+
 TABLE_2_SAMPLERS = ("ddbm", "dbim", "sdb")
 TABLE_2_ETAS = (0.0, 0.3, 0.5, 0.8, 1.0)
 TABLE_2_NFES = (5, 10, 20)
@@ -43,11 +45,6 @@ class Cell:
 
     def __repr__(self) -> str:
         return f"<{row_label(self.sampler, self.options)}, NFE {self.nfe}>"
-
-
-def row_label(sampler: str, options: Mapping[str, Any]) -> str:
-    """What a table calls a row: `sdb eta=0.3`."""
-    return " ".join([sampler, *(f"{name}={f'{v:g}' if isinstance(v, float) else v}" for name, v in options.items())])
 
 
 class _Swept(NamedTuple):

@@ -11,9 +11,8 @@ import torch
 from sdb_sampler.errors import InputError
 from sdb_sampler.runtime.devices import hardware_name
 
-from .grid import row_label
 from .results import Results
-from .rows import Record
+from .rows import Record, row_label
 
 if TYPE_CHECKING:
     from .sweep import Sweep

@@ -12,6 +12,11 @@ Record = dict[str, Any]
 SOURCE = "source"  # The row of the untouched sources. Its NFE is 0.
 
 
+def row_label(sampler: str, options: Mapping[str, Any]) -> str:
+    """What a table calls a row: `sdb eta=0.3`."""
+    return " ".join([sampler, *(f"{name}={f'{v:g}' if isinstance(v, float) else v}" for name, v in options.items())])
+
+
 def figures(seeds: Sequence[Mapping[str, Estimate]]) -> Record:
     """Each metric's mean over the seeds, its interval with the shares behind it, and any deviation over the seeds."""
     row: Record = {}

@@ -28,9 +28,10 @@ from sdb_sampler.wrapping import model_of
 from ..metrics.scorer import Scorer
 from .execution import Execution
 from .forecast import Forecast, forecast
-from .grid import Cell, row_label
+from .grid import Cell
 from .outside import Outside
 from .results import Results
+from .rows import row_label
 
 _LARGEST_BATCH = 256
 

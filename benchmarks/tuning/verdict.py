@@ -7,9 +7,9 @@ from sdb_sampler.denoisers import Model
 from sdb_sampler.errors import InputError
 
 from ..reports.text import figure, with_margin
-from ..sweeps.grid import Cell, make_grid, row_label
+from ..sweeps.grid import Cell, make_grid
 from ..sweeps.results import Results
-from ..sweeps.rows import Record, difference
+from ..sweeps.rows import Record, difference, row_label
 
 YARDSTICK_CALLS = 20
 PUBLISHED = (

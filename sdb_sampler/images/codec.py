@@ -13,26 +13,40 @@ import numpy as np
 import pyvips
 from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
+from pyvips.vimage import FORMAT_TO_TYPESTR
 
 from ..errors import InputError, first_line, require
 from ..runtime.memory import needing_memory
-from .decoded import Decoded, GeoTags, check_size, from_array, from_inks, from_pillow, require_one_frame, to_8_bits
+from .decoded import (
+    Decoded,
+    GeoTags,
+    check_size,
+    from_array,
+    from_inks,
+    from_pillow,
+    require_one_frame,
+    to_8_bits,
+    upright,
+)
 from .medical import medical_format
 from .tiff import encode_tiff, read_tiff
 
 
 def _read_with_libvips(content: bytes) -> Decoded:
     try:
-        image = pyvips.Image.new_from_buffer(content, "", fail_on="error")
-        check_size(image.width, image.height)
+        image = pyvips.Image.new_from_buffer(content, "", fail_on="error", access="sequential")
+        size = (image.width, image.height)
+        check_size(*size)
         require_one_frame(image.get_n_pages())
-        image = image.autorot()
-        pixels = image.numpy().reshape(image.height, image.width, image.bands)
+        # A region is decoded in this thread. The whole image would start others, which doubles a small file's time.
+        values = np.frombuffer(pyvips.Region.new(image).fetch(0, 0, *size), FORMAT_TO_TYPESTR[image.format])
     except pyvips.Error as error:
         raise InputError(" ".join(error.detail.strip().splitlines()[:1]) or error.message) from None
+    orientation = image.get("orientation") if image.get_typeof("orientation") else 1
+    pixels = upright(values.reshape(*size[::-1], -1), orientation)
     if image.interpretation == "cmyk":
         return from_inks(pixels, image.get("icc-profile-data") if image.get_typeof("icc-profile-data") else None)
-    return Decoded(pixels, image.bands in (2, 4) and pixels.dtype in (np.uint8, np.uint16))
+    return Decoded(pixels, pixels.shape[2] in (2, 4) and pixels.dtype in (np.uint8, np.uint16))
 
 
 def _read_jpeg(content: bytes) -> Decoded:

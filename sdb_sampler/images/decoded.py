@@ -15,6 +15,8 @@ logging.getLogger("pyvips").addHandler(logging.NullHandler())
 pyvips.cache_set_max(0)
 pyvips.concurrency_set(1)  # Files are decoded in parallel, each in one thread.
 
+# Each orientation, as whether to mirror left to right and then how many quarter turns to make anticlockwise.
+_ORIENTATIONS = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
 
 GeoTags = tuple[tuple[int, int, int, Any], ...]  # Each is a TIFF tag's code, type, count and value.
 
@@ -43,6 +45,14 @@ def require_one_frame(count: int) -> None:
         count == 1,
         f"it is a stack of {count} pages or frames; save each as its own file, as `magick FILE page-%d.tif` does",
     )
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """A view that undoes an EXIF or TIFF orientation, or `pixels` itself if there is nothing to undo."""
+    if orientation not in _ORIENTATIONS:
+        return pixels
+    mirror, turns = _ORIENTATIONS[orientation]
+    return np.rot90(pixels[:, ::-1] if mirror else pixels, turns)
 
 
 def to_8_bits(pixels: np.ndarray, white: int) -> np.ndarray:

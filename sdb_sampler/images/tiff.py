@@ -9,12 +9,10 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from ..errors import require
-from .decoded import Decoded, GeoTags, check_size, from_inks, require_one_frame, to_8_bits
+from .decoded import Decoded, GeoTags, check_size, from_inks, require_one_frame, to_8_bits, upright
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
-# Each orientation, as whether to mirror left to right and then how many quarter turns to make anticlockwise.
-_ORIENTATIONS = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
 # The pixel scale, the tie points, the transformation, the three that hold GeoTIFF's keys, and RPC coefficients.
 _GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
 
@@ -90,8 +88,8 @@ def read_tiff(content: bytes) -> Decoded:
         pixels, has_alpha, _ = _interpreted(page, _bands(page, len(content)))
         tags = [page.tags[code] for code in _GEO_TAGS if code in page.tags]
         place = tuple((tag.code, int(tag.dtype), tag.count, _value_of(tag)) for tag in tags)
-        mirror, turns = _ORIENTATIONS.get(page.tags.valueof("Orientation", 1), (False, 0))
-    return Decoded(np.rot90(pixels[:, ::-1] if mirror else pixels, turns), has_alpha, () if mirror or turns else place)
+        turned = upright(pixels, page.tags.valueof("Orientation", 1))
+    return Decoded(turned, has_alpha, place if turned is pixels else ())
 
 
 def encode_tiff(pixels: np.ndarray, place: GeoTags = ()) -> bytes:

@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 import sdb_benchmarks as bench
 import sdb_sampler as sdb
@@ -44,10 +44,12 @@ def test_tiff_bands_come_back_however_they_are_stored(dtype, bands, planes, tile
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_tiff_orientation_is_that_of_the_same_png(orientation):
+def test_tiff_and_png_are_turned_as_pillow_turns_them(orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
     png, tif = (read_image(save(f"a.{kind}", COLOUR, exif=exif)).pixels for kind in ("png", "tif"))
+    with Image.open("a.png") as image:
+        assert np.array_equal(png, ImageOps.exif_transpose(image))
     assert np.array_equal(tif, png)
 
 
