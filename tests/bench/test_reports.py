@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -172,3 +174,8 @@ def test_the_mean_and_the_deviation_of_samples():
     assert np.allclose(tifffile.imread("out/_report/deviation/sketch_0001.tif"), samples.std(0, ddof=1), atol=1e-4)
     run(f"{line} --samples 3 --seed 1 --overwrite")
     assert not Path("out/_report/mean").exists()
+
+
+def test_tables_are_joined_without_importing_pytorch():
+    code = "import sys, sdb_benchmarks.reports.writing; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
