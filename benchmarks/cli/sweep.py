@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ..sweeps.sweep import Sweep
 
 DEMO_PAIRS = 48
+OFFICIAL_NAMES = ("e2h", "diode")
 NO_IMAGES = "give the images to work on with --data"
 
 
@@ -33,10 +34,7 @@ def has_images(given: dict[str, Any], data: Path | None) -> bool:
 
 def data_folder(given: dict[str, Any], data: Path | None) -> Path | None:
     """The papers score the official weights on the training split."""
-    if given["ckpt"] not in ("e2h", "diode"):
-        return data
-    require(data or given.get("reference"), NO_IMAGES)
-    return data / "train" if data and (data / "train").is_dir() else data
+    return data / "train" if data and given["ckpt"] in OFFICIAL_NAMES and (data / "train").is_dir() else data
 
 
 def _outside(text: str) -> tuple[str, Path, int | None]:

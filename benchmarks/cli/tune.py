@@ -12,7 +12,7 @@ from sdb_sampler.errors import require
 from sdb_sampler.runtime.processes import Processes
 
 from .scoring_flags import feature_flags, open_scorer
-from .sweep import NO_IMAGES, data_folder, has_images
+from .sweep import NO_IMAGES, OFFICIAL_NAMES, data_folder, has_images
 
 _IMAGES = 192
 
@@ -34,6 +34,7 @@ _IMAGES = 192
 def tune(data: Path | None, nfe: int, out: Path, **given: Any) -> None:
     """Fit a plan of few calls to a model, and judge it beside the published samplers."""
     require(Processes.launched().size == 1, "tuning runs in one process; start it without torchrun")
+    require(data or given["ckpt"] not in OFFICIAL_NAMES, NO_IMAGES)  # Before their download.
     data = data_folder(given, data)
     given["limit"] = given["limit"] or _IMAGES
 

@@ -87,8 +87,8 @@ class CpuOps(PlainOps):
         return _Direct(plain.weight, resampling) if resampling == "same" else plain
 
     def _convolve(self, x: Tensor, kernel: Filter, bias: Tensor | None) -> Tensor:
-        direct = isinstance(kernel, _Direct) and not x.requires_grad  # oneDNN's own operation has no gradient.
-        if callable(kernel) and (direct or isinstance(kernel, Tiled)):
+        loses_gradient = isinstance(kernel, _Direct) and x.requires_grad  # oneDNN's own operation has none.
+        if callable(kernel) and not loses_gradient:
             return kernel(x, None if bias is None else bias.to(self.dtype))
         return super()._convolve(x, kernel, bias)
 

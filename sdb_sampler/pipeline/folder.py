@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cache, partial
 from importlib.metadata import version
@@ -59,8 +59,6 @@ class _Job:
         self.plan = self._plan_for(self.data.summaries[0].size)
         self.runs = [Run(plan, seed, replicate) for replicate in range(samples)]
         self.identity = Identity(generator.model, self.data)
-        self._waiting = max(_WAITING_PIXELS // math.prod(self.data.summaries[0].size), 1)
-        self._written_together = math.ceil(self._waiting / _WAITING_GROUPS)
 
     def file(self, run: Run, index: int) -> str:
         """A sample's path below the output folder."""
@@ -105,8 +103,8 @@ class _Job:
                 return out
         return unused(_DEFAULT_OUT)
 
-    def _missing(self, folder: OutputFolder, model_name: str, finished: set[str]) -> Iterator[Sequence[_Named]]:
-        """The samples that are not `finished`, a few at a time, as they are made."""
+    def _missing(self, folder: OutputFolder, model_name: str, finished: set[str]) -> Iterator[list[_Named]]:
+        """The samples that are not `finished`, a batch at a time, as they are made."""
 
         def unfinished(indices: range) -> list[Run]:
             return [run for run in self.runs if any(self.file(run, index) not in finished for index in indices)]
@@ -117,18 +115,19 @@ class _Job:
                 folder.keys |= self._keys(model_name, chunk)
             for made in self.generator(chunk, unfinished):
                 names = [self.file(made.run, index) for index in made.batch.indices]
-                new = [each for each in zip(names, made.pictures(), strict=True) if each[0] not in finished]
-                yield from pieces(new, self._written_together)
+                yield [each for each in zip(names, made.pictures(), strict=True) if each[0] not in finished]
 
     def write_samples(self, folder: OutputFolder, model_name: str, finished: set[str], progress: bool) -> None:
         data = self.data
         own = [index for chunk in data.own_chunks for index in chunk]
         known = (self.file(run, index) for index in own if index < len(data.summaries) for run in self.runs)
         total = len(own) * len(self.runs) - len(finished.intersection(known))
+        waiting = max(_WAITING_PIXELS // math.prod(data.summaries[0].size), 1)
+        group_size = math.ceil(waiting / _WAITING_GROUPS)
         with folder.writing(data.processes.rank) as write:
             missing = self._missing(folder, model_name, finished)
-            depth = self._waiting // self._written_together
-            written = threaded_map(lambda group: list(starmap(write, group)), missing, depth)
+            groups = (group for batch in missing for group in pieces(batch, group_size))
+            written = threaded_map(lambda group: list(starmap(write, group)), groups, waiting // group_size)
             deque(bar("Sampling", progress, chain.from_iterable(written), total, unit="image"), maxlen=0)
 
     def contact_sheet(self, out: Path) -> bytes:

@@ -87,7 +87,8 @@ def test_the_written_plan_does_what_was_fitted(bridge, opens, boot_noise):
         )
     assert plan.nfe == 5 + opens
     assert (plan.mean_image is None) == opens
-    assert (plan.to_dict()["format"] == 3) == bool(plan.tints) == bool(lesson.noise.any())
+    assert bool(plan.tints) == bool(lesson.noise.any())
+    assert plan.to_dict()["format"] == (3 if plan.tints else 1 if opens else 2)
 
 
 @pytest.mark.parametrize("through", [lambda x: x, lambda x: torch.from_numpy(x.numpy())], ids=["gradients", "numpy"])
